@@ -19,8 +19,8 @@ def main() -> None:
     parser.add_argument("--states", type=int, default=4)
     parser.add_argument("--scale", type=float, default=0.3, help="multiplies UCRL2's radii")
     parser.add_argument("--horizon", type=float, default=1e4)
-    parser.add_argument("--steps", type=int, default=40)
-    parser.add_argument("--seeds", type=int, default=2048, help="runs in each step, and fresh runs at the end")
+    parser.add_argument("--iterations", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=2048, help="runs in each iteration, and fresh runs at the end")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--figure", help="where to draw the first MDP's sensitivity to every transition")
     options, began = parser.parse_args(), time.process_time()
@@ -33,7 +33,7 @@ def main() -> None:
         jnp.zeros_like(river.probabilities),
         learner,
         search_key,
-        steps=options.steps,
+        iterations=options.iterations,
         fresh_seeds=options.seeds,
         **runs,
     )
@@ -45,7 +45,7 @@ def main() -> None:
         gradient = rg.sensitivity.transition_gradient(river, learner, figure_key, **runs | {"seeds": 8 * options.seeds})
         np.ravel(rg.plot.sensitivity(gradient))[0].figure.savefig(options.figure, dpi=110)
     if found.status or not found.change.mean > 3 * found.change.stderr:
-        raise SystemExit(f"The regret is not clearly higher, or some runs failed: {rg.Status(found.status)!r}")
+        raise SystemExit(f"The regret is not clearly higher, or some runs failed: {found.status!r}")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def kakade(mdp: MDP, horizon: jax.Array, *, epsilon: Number, max_policies: int =
         epsilon: ε, in the MDP's reward units.
         max_policies: the most policies to enumerate for the mixing time. An MDP with more is refused.
     """
-    mixing = mixing_time(mdp, epsilon, max_policies=max_policies)
+    mixing = mixing_time(mdp, epsilon=epsilon, max_policies=max_policies)
     is_known = assume(
         ~jnp.isnan(mixing),
         "the mixing time",

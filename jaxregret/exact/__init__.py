@@ -1,34 +1,31 @@
-"""Exact analysis of a known MDP. Each function is pure and takes a batch too. See docs/analysis.md."""
+"""Exact quantities of a known MDP, beyond the `solve`, `evaluate`, `diameter` and `analyze` of the top level.
 
-from jaxregret.exact.analysis import Analysis, analyze
+Each function is pure and takes a batch too. See docs/analysis.md.
+"""
+
+from jaxregret.exact.analysis import Analysis
 from jaxregret.exact.discounted import DiscountedSolution, discounted_values, solve_discounted
-from jaxregret.exact.evaluation import Evaluation, evaluate
+from jaxregret.exact.evaluation import Evaluation
 from jaxregret.exact.gaps import bellman_gap, gain_gap
 from jaxregret.exact.graph import Kind, classify
-from jaxregret.exact.hitting import diameter, hitting_times, optimal_hitting_time, worst_hitting_time
+from jaxregret.exact.hitting import hitting_times, optimal_hitting_time, worst_hitting_time
 from jaxregret.exact.information import burnetas_katehakis_constant, lai_robbins_constant
 from jaxregret.exact.mixing import mixing_time
-from jaxregret.exact.optimal import Solution, solve
 
 __all__ = [
     "Analysis",
     "DiscountedSolution",
     "Evaluation",
     "Kind",
-    "Solution",
-    "analyze",
     "bellman_gap",
     "burnetas_katehakis_constant",
     "classify",
-    "diameter",
     "discounted_values",
-    "evaluate",
     "gain_gap",
     "hitting_times",
     "lai_robbins_constant",
     "mixing_time",
     "optimal_hitting_time",
-    "solve",
     "solve_discounted",
     "worst_hitting_time",
 ]

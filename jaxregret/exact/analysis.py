@@ -54,7 +54,6 @@ class Analysis(PyTree):
         gain: [] the optimal gain from the start. It, [S] `policy` and [S] `bias` are those of `solve`.
         stationary: [S] the share of time in each state under `policy`, from the start.
         discounted_values: [S] the optimal values for `discount`. `discounted_value` is their mean at the start.
-        optimal_is_ergodic: [] whether every policy of optimal actions reaches each state from each other.
         enumerated: [] whether there are at most `max_policies` deterministic policies.
     """
 
@@ -75,8 +74,8 @@ class Analysis(PyTree):
     burnetas_katehakis_constant: jax.Array
     epsilon: jax.Array
     discount: jax.Array
-    optimal_is_ergodic: jax.Array
     enumerated: jax.Array
+    _optimal_is_ergodic: jax.Array  # so that an infinite T_hit^* is an overflow
     max_policies: int = static()
 
     @property
@@ -121,7 +120,7 @@ class Analysis(PyTree):
         )
         overflows = {
             "diameter": self.kind >= Kind.COMMUNICATING,
-            "optimal_hitting_time": self.optimal_is_ergodic,
+            "optimal_hitting_time": self._optimal_is_ergodic,
             "worst_hitting_time": self.kind == Kind.ERGODIC,
         }
         infinities = np.where(overflows.get(name, False), f"finite, but above {LONGEST_STAY:g}", "inf")
@@ -191,7 +190,7 @@ def _analyze(mdp: MDP, epsilon: jax.Array | None, discount: jax.Array, stopping:
         burnetas_katehakis_constant=exploration_cost(mdp, solution, kind),
         epsilon=epsilon,
         discount=discount,
-        optimal_is_ergodic=is_ergodic(optimal_part(mdp, solution)),
+        _optimal_is_ergodic=is_ergodic(optimal_part(mdp, solution)),
         enumerated=is_enumerable(mdp.mask, limit),
         max_policies=limit,
     )

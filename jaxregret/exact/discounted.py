@@ -36,16 +36,16 @@ class DiscountedSolution(PyTree):
         return self.values[..., None] - self.gaps
 
 
-def solve_discounted(mdp: MDP, discount: Number) -> DiscountedSolution:
+def solve_discounted(mdp: MDP, *, discount: Number) -> DiscountedSolution:
     """Solve an MDP, or a batch, for the expected Σ γ^t r_t from t = 0, with a discount γ in [0, 1)."""
     return solve_with_stopping(mdp, *split_discount(discount))
 
 
-def discounted_values(mdp: MDP, policy: Any, discount: Number) -> jax.Array:
+def discounted_values(mdp: MDP, policy: Any, *, discount: Number) -> jax.Array:
     """[S] the expected Σ γ^t r_t from each state, under [S] actions or [S, A] probabilities.
 
     >>> from jaxregret.envs import bandit
-    >>> print(f"{discounted_values(bandit([0.9, 0.8]), [1], 0.99)[0]:.3f}")
+    >>> print(f"{discounted_values(bandit([0.9, 0.8]), [1], discount=0.99)[0]:.3f}")
     80.000
     """
     return _values(mdp, checked_policy(mdp, policy), *split_discount(discount))

@@ -20,7 +20,7 @@ MAX_ROUNDS = 1_000_000  # of the search in time, for one policy. Only a periodic
 _PREVIEW_STEPS = 8
 
 
-def mixing_time(mdp: MDP, epsilon: Number, *, policy: Any = None, max_policies: int = MAX_POLICIES) -> jax.Array:
+def mixing_time(mdp: MDP, policy: Any = None, *, epsilon: Number, max_policies: int = MAX_POLICIES) -> jax.Array:
     """The first T from which on the expected T-step average reward stays within ε of the gain, from every state.
 
     It is at least 1, and finite even for a periodic chain. It comes as a float, since it may be beyond any integer
@@ -28,12 +28,12 @@ def mixing_time(mdp: MDP, epsilon: Number, *, policy: Any = None, max_policies: 
 
     Args:
         mdp: an MDP, or a batch.
-        epsilon: ε, in the MDP's reward units.
         policy: [S] actions or [S, A] probabilities. Without one, the longest time of any deterministic policy.
+        epsilon: ε, in the MDP's reward units.
         max_policies: the most policies to enumerate.
 
     >>> from jaxregret.envs import gadget
-    >>> float(mixing_time(gadget(), 0.1, policy=[0, 0]))
+    >>> float(mixing_time(gadget(), [0, 0], epsilon=0.1))
     25.0
     """
     epsilon, limit = number("epsilon", epsilon, "(0, inf)"), checked_limit(max_policies)

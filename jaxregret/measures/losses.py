@@ -11,7 +11,7 @@ from jaxregret.core.tables import read
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.tally import Tally
 from jaxregret.engine.world import World
-from jaxregret.exact.discounted import DiscountedSolution, solve_discounted
+from jaxregret.exact.discounted import solve_discounted
 from jaxregret.exact.iteration import drift
 from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.learners.protocol import Learner
@@ -32,7 +32,7 @@ class ValueLoss(Measure):
     drifts: Any = None
 
     def prepare(self, world: World) -> "ValueLoss":
-        solution: DiscountedSolution = solve_discounted(world.mdp, self.discount)
+        solution = solve_discounted(world.mdp, discount=self.discount)
         return self.replace(solution=solution, drifts=drift(world.mdp, solution.values, solution.values)[0])
 
     def init(self, world: World, experience: Experience, learner: Learner, memory: Any, key: jax.Array) -> Account:

@@ -24,7 +24,7 @@ class Mistakes(Measure):
     is_solved: Any = None
 
     def prepare(self, world: World) -> "Mistakes":
-        solution = world.solution if self.discount is None else solve_discounted(world.mdp, self.discount)
+        solution = world.solution if self.discount is None else solve_discounted(world.mdp, discount=self.discount)
         return self.replace(gaps=solution.gaps, is_solved=solution.converged)
 
 
@@ -55,7 +55,7 @@ class PolicyMistakes(Mistakes):
         # V* − V^π is the policy's value when the gaps are the rewards, which loses no digits to a subtraction.
         mdp = world.mdp
         gaps = jnp.broadcast_to(jnp.where(mdp.mask, self.gaps, 0)[..., None], mdp.rewards.shape)
-        shortfall = discounted_values(mdp.replace(rewards=gaps), memory.plan.policy, self.discount)
+        shortfall = discounted_values(mdp.replace(rewards=gaps), memory.plan.policy, discount=self.discount)
         return notes._replace(is_poor=shortfall > self.epsilon)
 
     def on_step(self, notes: Verdicts, world: World, experience: Experience, transition: Transition) -> Verdicts:

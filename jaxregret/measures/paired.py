@@ -32,7 +32,7 @@ class PairedRegret(Measure):
     is_solved: Any = None
 
     def prepare(self, world: World) -> "PairedRegret":
-        solution = world.solution if self.discount is None else solve_discounted(world.mdp, self.discount)
+        solution = world.solution if self.discount is None else solve_discounted(world.mdp, discount=self.discount)
         return self.replace(policy=solution.policy, is_solved=solution.converged)
 
     def init(self, world: World, experience: Experience, learner: Learner, memory: Any, key: jax.Array) -> Rival:

@@ -1,5 +1,6 @@
 """Searches along the gradient of expected regret: for a hard MDP, and for a learner's best numbers."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -33,16 +34,17 @@ class Estimate(NamedTuple):
         return f"{self.mean:.5g} ± {self.stderr:.2g}"
 
 
-class Search(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Search:
     """Where a search ended, and how it fares on seeds that the search never used.
 
     Attributes:
         params, mdp, learner: the last parameters, and what they make.
         before, after: expected regret at the first and the last parameters, on the fresh seeds.
         change: their difference, paired by seed.
-        history: [steps] expected regret at the start of each step, on that step's seeds.
-        rejected: how many steps were not taken, because they led to an invalid MDP or learner or broke the bound.
-        status: the bits of `Status` that any run set.
+        history: [iterations] expected regret at the start of each iteration, on its own seeds.
+        rejected: how many updates were dropped, because they led to an invalid MDP or learner or broke the bound.
+        status: what went wrong in any run.
     """
 
     params: Any
@@ -53,7 +55,7 @@ class Search(NamedTuple):
     change: Estimate
     history: np.ndarray
     rejected: int
-    status: int
+    status: Status
 
 
 def hardest_mdp(
@@ -64,7 +66,7 @@ def hardest_mdp(
     *,
     horizon: float,
     max_diameter: float | None = None,
-    steps: int = 40,
+    iterations: int = 40,
     seeds: int = 256,
     fresh_seeds: int = 1024,
     optimizer: optax.GradientTransformation | None = None,
@@ -72,18 +74,18 @@ def hardest_mdp(
 ) -> Search:
     """Climb a learner's expected regret, toward a local maximum over the MDPs whose diameter is at most a bound.
 
-    Each step follows `regret_gradient` on new seeds, along the bound once it binds. Newton's method on the exact
+    Each iteration follows `regret_gradient` on new seeds, along the bound once it binds. Newton's method on the exact
     diameter then brings the MDP back inside, so every MDP on the way obeys the bound. It runs outside `jax.jit`.
 
     Args:
         make_mdp: from parameters to one MDP. `functools.partial(tilt, mdp)` frees every transition of an MDP.
         params: where to start.
         learner: such as `learners.ucrl2()`.
-        key: is split into the seeds of the steps and the fresh seeds.
+        key: is split into the seeds of the iterations and the fresh seeds.
         horizon: the number of steps in a run.
         max_diameter: by default, the diameter at the start.
-        steps: the number of gradient steps.
-        seeds: the runs in each of a step's sweeps.
+        iterations: the number of updates.
+        seeds: the runs in each of an iteration's sweeps.
         fresh_seeds: the runs that compare the end with the start.
         optimizer: by default Adam, with a rate that falls from 0.2 to 0 and suits logits.
         **options: `estimator`, `step`, `metric` and `schedule`, as in `regret_gradient`.
@@ -114,18 +116,18 @@ def hardest_mdp(
         return None
 
     return _search(
-        problem, key, descent, corrected, optimizer, steps, fresh_seeds, seeds=seeds, horizon=horizon, **options
+        problem, key, descent, corrected, optimizer, iterations, fresh_seeds, seeds=seeds, horizon=horizon, **options
     )
 
 
 def tune(
     mdps: MDP,
-    numbers: Mapping[str, float],
+    params: Mapping[str, float],
     make_learner: Callable[..., Learner],
     key: jax.Array,
     *,
     horizon: float,
-    steps: int = 30,
+    iterations: int = 30,
     seeds: int = 32,
     fresh_seeds: int = 256,
     optimizer: optax.GradientTransformation | None = None,
@@ -138,25 +140,25 @@ def tune(
 
     Args:
         mdps: one MDP, or a batch such as `MDP.stack` makes.
-        numbers: positive numbers to start from, by keyword, such as `{"scale": 1.0}`.
+        params: positive numbers to start from, by keyword, such as `{"scale": 1.0}`.
         make_learner: takes those keywords, such as `learners.ucrl2`.
-        key, horizon, steps, seeds, fresh_seeds, optimizer: as in `hardest_mdp`. Seeds count for each MDP.
+        key, horizon, iterations, seeds, fresh_seeds, optimizer: as in `hardest_mdp`. Seeds count for each MDP.
         step: of the differences, in the logarithm of each number.
         **options: `metric` and `schedule`, as in `regret_gradient`.
     """
-    if not isinstance(numbers, Mapping) or not callable(make_learner):
+    if not isinstance(params, Mapping) or not callable(make_learner):
         raise TypeError("tune takes numbers by keyword and a factory, as in tune(mdps, {'scale': 1}, ucrl2, ...)")
 
     def learner(logs: dict[str, jax.Array]) -> Learner:
         return make_learner(**jax.tree.map(jnp.exp, logs))
 
-    logs = {name: jnp.log(number(name, value, "(0, inf)")) for name, value in numbers.items()}
+    logs = {name: jnp.log(number(name, value, "(0, inf)")) for name, value in params.items()}
     problem = _concrete_problem(mdps, logs, learner)
     options |= {"seeds": seeds, "horizon": horizon, "step": step}
     found = _search(
-        problem, key, lambda _, gradient: gradient, lambda point: point, optimizer, steps, fresh_seeds, **options
+        problem, key, lambda _, gradient: gradient, lambda point: point, optimizer, iterations, fresh_seeds, **options
     )
-    return found._replace(params={name: float(jnp.exp(log)) for name, log in found.params.items()})
+    return dataclasses.replace(found, params={name: float(jnp.exp(log)) for name, log in found.params.items()})
 
 
 @jax.jit
@@ -177,17 +179,17 @@ def _search(
     descent: Callable[[jax.Array, jax.Array], jax.Array],
     corrected: Callable[[jax.Array], jax.Array | None],
     optimizer: optax.GradientTransformation | None,
-    steps: int,
+    iterations: int,
     fresh_seeds: int,
     **options: Any,
 ) -> Search:
     """Step against `descent(point, gradient)`, and move to the `corrected` point if there is a valid one."""
-    steps, fresh_seeds = count("steps", steps), count("fresh_seeds", fresh_seeds, minimum=2)
-    fresh_key, *keys = jax.random.split(bits.as_key(bits.as_words(key)), steps + 1)
+    iterations, fresh_seeds = count("iterations", iterations), count("fresh_seeds", fresh_seeds, minimum=2)
+    fresh_key, *keys = jax.random.split(bits.as_key(bits.as_words(key)), iterations + 1)
     fresh = Trial.of(
         fresh_key, fresh_seeds, options["horizon"], options.get("metric", "regret"), options.get("schedule", "auto")
     )
-    optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.2, steps))
+    optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.2, iterations))
     update, build = jax.jit(optimizer.update), jax.jit(problem.build)
     point, state, history, rejected, status = problem.point, optimizer.init(problem.params), [], 0, 0
     for step_key in keys:
@@ -196,7 +198,9 @@ def _search(
         history.append(float(found.value))
         status |= int(found.status)
         if not np.isfinite(gradient := flat(found.gradient)).all():
-            raise ValueError(f"the gradient in step {len(history)} is not finite; the runs report {Status(status)!r}")
+            raise ValueError(
+                f"the gradient in iteration {len(history)} is not finite; the runs report {Status(status)!r}"
+            )
         change, state = update(problem.unravel(descent(point, gradient)), state, params)
         proposal = corrected(point + flat(change))
         if proposal is not None and is_valid(build(proposal)):
@@ -208,4 +212,6 @@ def _search(
     start, end, gained = (Estimate(*map(float, mean_and_stderr(each))) for each in (before, after, after - before))
     params = problem.unravel(point)
     mdp, learner = problem.made(params)
-    return Search(params, mdp, learner, start, end, gained, np.array(history), rejected, status | int(fresh_status))
+    return Search(
+        params, mdp, learner, start, end, gained, np.array(history), rejected, Status(status | int(fresh_status))
+    )

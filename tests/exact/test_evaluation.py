@@ -24,9 +24,9 @@ def test_a_random_policy_matches_linear_algebra(seed):
     assert (lag.min(), lag.max()) == (0, found.span)
     np.testing.assert_allclose(rg.exact.hitting_times(mdp, weights), chain.hitting_times, rtol=1e-5)
     for discount in (0, 0.5, 0.99999):
-        values = rg.exact.discounted_values(mdp, weights, discount)
+        values = rg.exact.discounted_values(mdp, weights, discount=discount)
         np.testing.assert_allclose(values, chain.discounted(discount), rtol=1e-5, atol=1e-9)
-    assert rg.exact.mixing_time(mdp, 0.137, policy=weights) == chain.mixing_time(0.137)
+    assert rg.exact.mixing_time(mdp, weights, epsilon=0.137) == chain.mixing_time(0.137)
 
 
 @given(st.integers(0, 2**32), st.sampled_from([0, 0.5, 0.99, 0.99999]))
@@ -34,7 +34,7 @@ def test_a_random_policy_matches_linear_algebra(seed):
 @example(1690, 0.9999)
 def test_discounted_q_values_solve_the_bellman_equation(seed, discount):
     mdp = random_mdp(seed)
-    found, (transitions, rewards) = jax.device_get(rg.exact.solve_discounted(mdp, discount)), dense(mdp)
+    found, (transitions, rewards) = jax.device_get(rg.exact.solve_discounted(mdp, discount=discount)), dense(mdp)
     chain = chain_of(mdp, np.eye(3)[found.policy])
     values = chain.discounted(discount)
     q_values = np.where(mdp.mask, rewards + discount * transitions @ values, -np.inf)

@@ -9,7 +9,7 @@ import jaxregret as rg
 from jaxregret.sensitivity import hardest_mdp, tilt, tune
 from tests.reference.two_states import POINT, SEEDS, make_mdp
 
-RUNS = {"horizon": 500, "steps": 8, "seeds": SEEDS, "fresh_seeds": SEEDS}
+RUNS = {"horizon": 500, "iterations": 8, "seeds": SEEDS, "fresh_seeds": SEEDS}
 LEARNER = rg.learners.ucrl2(scale=0.3)
 
 
@@ -54,7 +54,7 @@ def test_tuning_lowers_regret_on_fresh_seeds():
 
 
 def test_a_step_out_of_a_numbers_range_is_not_taken():
-    options = RUNS | {"steps": 1, "optimizer": optax.sgd(1e3)}
+    options = RUNS | {"iterations": 1, "optimizer": optax.sgd(1e3)}
     found = tune(
         make_mdp(POINT), {"delta": 0.5}, functools.partial(rg.learners.ucrl2, scale=0.3), jax.random.key(0), **options
     )
