@@ -26,7 +26,7 @@ from timing import Compiled, compiled_sweep, header, river, row, take_turns
 
 import jaxregret as rg
 from jaxregret.cli.specs import factories
-from jaxregret.host.execution import usable_cores
+from jaxregret.host.running.execution import usable_cores
 
 SCRIPTS = Path(__file__).resolve().parent
 PEER_PACKAGE = "statisticalrl-learners==2.2507"

@@ -12,8 +12,8 @@ import xarray as xr
 
 import jaxregret as rg
 from jaxregret.cli import plans, specs
-from jaxregret.host.storage import STUDY_FILE
-from jaxregret.host.study import Options, run_design
+from jaxregret.host.running.study import Options, run_design
+from jaxregret.host.storage.netcdf import STUDY_FILE
 
 PLOT_FILE = "regret.png"
 

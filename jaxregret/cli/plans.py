@@ -13,7 +13,7 @@ from typing import Any
 import jaxregret as rg
 from jaxregret.cli import specs
 from jaxregret.core.checks import one_of
-from jaxregret.host.design import Design, Seeds
+from jaxregret.host.setup.design import Design, Seeds
 
 DEFAULTS = {"seeds": 100, "horizon": 1e5, "times": 100}
 _TABLES = ("env", "learner", "measure")

@@ -12,8 +12,8 @@ import jax
 from jaxregret import envs
 from jaxregret.cli.sources import gymnasium_mdp
 from jaxregret.core.checks import count, one_of
-from jaxregret.host.design import SEED_LIMIT
-from jaxregret.host.mdp_files import read_mdp
+from jaxregret.host.readers.mdp_file import read_mdp
+from jaxregret.host.setup.design import SEED_LIMIT
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[\]()]*(?:[\[(][^\[\]()]*[\])][^\[\]()]*)*[\])])")
 _FILE = re.compile(r"(?P<path>(?:[A-Za-z]:[\\/])?[^:]*\.[A-Za-z]\w*)\s*(?::(?P<listed>.*))?")

@@ -8,7 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxregret.core.checks import number
-from jaxregret.host.statistics import at_time, percent, tail_mean
+from jaxregret.host.reports.selection import at_time
+from jaxregret.host.reports.statistics import percent, tail_mean
 from jaxregret.plot import style
 from jaxregret.plot.layout import split
 

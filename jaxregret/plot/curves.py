@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from jaxregret.core.checks import number, one_of
-from jaxregret.host.statistics import curves, percent, quantile, student, tail_mean
+from jaxregret.host.reports.selection import curves
+from jaxregret.host.reports.statistics import percent, quantile, student, tail_mean
 from jaxregret.plot import style
 from jaxregret.plot.layout import split
 
@@ -48,7 +49,7 @@ def regret(
     Returns:
         The axes: one for a single panel, and otherwise an array.
     """
-    values = curves(dataset, metric, grids=True)
+    values = curves(dataset, metric)
     band, confidence = one_of("band", band, _BANDS), float(number("confidence", confidence, "(0, 1)"))
     tail = float(number("tail", tail, "(0, 0.5)" if band == "quantiles" else "(0, 1)"))
     statistics = functools.partial(_middle_and_band, band=band, confidence=confidence, tail=tail)

@@ -16,7 +16,7 @@ from jaxregret.sensitivity.gradient import RegretGradient
 _MOST_LABELLED = 8  # with more states than this, a cell has no room for its numbers
 
 
-def sensitivity(found: RegretGradient, *, confidence: float = 0.95, ax: Any = None) -> Any:
+def sensitivity(found: RegretGradient, /, *, confidence: float = 0.95, ax: Any = None) -> Any:
     """Draw the derivative of expected regret in each transition probability, in a panel for each action.
 
     Entries beyond noise are framed. Their intervals are widened for the number of entries (Bonferroni), so the chance

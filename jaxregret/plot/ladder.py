@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxregret.host.auditing import Audit
+from jaxregret.host.reports.auditing import Audit
 
 _LABELS = {
     "gap regret": "measured gap regret",
@@ -20,7 +20,7 @@ _LABELS = {
 }
 
 
-def audit(result: Audit, *, ax: Any = None) -> np.ndarray:
+def audit(result: Audit, /, *, ax: Any = None) -> np.ndarray:
     """Draw the mean bound after each step of the proof against time, and the factor that each step loses in the end.
 
     Args:

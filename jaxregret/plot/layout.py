@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.core.checks import one_of
-from jaxregret.host.labels import plain
-from jaxregret.host.statistics import ENV_VARIABLES, grid_dims
+from jaxregret.host.reports.labels import plain
+from jaxregret.host.reports.selection import ENV_VARIABLES, case_dims, grid_dims
 from jaxregret.plot.style import LABEL_WIDTH, MOST_SERIES, as_text
 
 _OWNERS = ("env", "learner")
@@ -24,7 +24,7 @@ class Part(NamedTuple):
 
 def split(dataset: xr.Dataset, values: xr.DataArray, by: str | Sequence[str] | None) -> tuple[list[Part], list[Part]]:
     """The panels, and the series in each. By default a panel is one environment and a series is one learner."""
-    dims = [*_OWNERS, *grid_dims(dataset)]
+    dims = case_dims(dataset)
     if by is None:
         by = ["env", *(dim for dim in grid_dims(dataset) if _changes_environment(dataset, dim))]
     chosen = [one_of("dimension", dim, dims) for dim in ([by] if isinstance(by, str) else by)]

@@ -13,9 +13,9 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from jaxregret.core.checks import one_of
-from jaxregret.host.bootstrap import Statistic
-from jaxregret.host.labels import plain
-from jaxregret.host.statistics import arranged, at_time, grid_dims
+from jaxregret.host.reports.labels import plain
+from jaxregret.host.reports.selection import arranged, at_time, case_dims
+from jaxregret.host.reports.statistics import Statistic
 from jaxregret.plot import style
 from jaxregret.plot.layout import parts, split
 
@@ -47,7 +47,7 @@ def heatmap(
         The axes: one for a single panel, and otherwise an array.
     """
     values, time = at_time(dataset, metric, t)
-    dims = ["env", "learner", *grid_dims(dataset)]
+    dims = case_dims(dataset)
     x, y = _choose_axes(dims, x, y)
     measured, seeds = Statistic.named(statistic), values.sizes["seed"]
     cells = values.isel(seed=0, drop=True).copy(data=np.apply_along_axis(measured.of, -1, values.to_numpy()))
@@ -93,7 +93,7 @@ def visits(
     Returns:
         The axes: one for a single panel, and otherwise an array.
     """
-    dims = ["env", "learner", *grid_dims(dataset)]
+    dims = case_dims(dataset)
     if "visits" not in dataset:
         raise ValueError("the dataset has no variable visits")
     counts = arranged(dataset["visits"], [*dims, "seed", "state", "action"])

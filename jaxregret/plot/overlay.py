@@ -16,7 +16,7 @@ _MARK = "bound"
 _DASHES = ((5, 2), (1, 1.5), (5, 2, 1, 2), (9, 3), (5, 2, 1, 2, 1, 2))
 
 
-def bound(which: Bound, mdp: MDP, *, ax: Axes, scale: float | str = 1.0, **options: Any) -> Axes:
+def bound(which: Bound, /, mdp: MDP, *, ax: Axes, scale: float | str = 1.0, **options: Any) -> Axes:
     """Draw a bound over the times that a plot from `regret` shows. The legend says what kind of statement it is.
 
     Most bounds are orders of magnitude above the curves, so use `regret(..., log=True)` or `scale="match"`.

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, Formatter
 
-from jaxregret.host.labels import for_latex
+from jaxregret.host.reports.labels import for_latex
 
 MOST_PANELS = 24
 MOST_SERIES = 40

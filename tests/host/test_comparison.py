@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxregret as rg
-from jaxregret.host.bootstrap import Resamples, Statistic
+from jaxregret.host.reports.bootstrap import Resamples
+from jaxregret.host.reports.statistics import Statistic
 from tests.reference.studies import grid_study
 
 STUDY = grid_study()
@@ -71,7 +72,7 @@ def test_intervals_agree_with_scipys(name, seeds):
     ],
 )
 def test_intervals_cover_the_truth(name, seeds, of_base, monkeypatch):
-    monkeypatch.setattr("jaxregret.host.bootstrap.MOST_GROUPS", 128)
+    monkeypatch.setattr("jaxregret.host.reports.bootstrap.MOST_GROUPS", 128)
     assert coverage(name, seeds, of_base / 2) == pytest.approx(0.8, abs=0.06)  # three standard errors
 
 
@@ -99,7 +100,7 @@ def test_rows_follow_the_grid_and_depend_only_on_their_own_runs_and_the_seed():
     assert (row["difference"], row["wins"]) == pytest.approx(((runs[2] - runs[0]).mean(), (runs[2] < runs[0]).mean()))
     part = STUDY.sel(env="a", delta=0.5, states=3, t=20, learner=["=A1", "_x"])
     pd.testing.assert_series_equal(rg.compare(part, baseline="_x", resamples=200).iloc[0], row, check_names=False)
-    assert rg.compare(part, baseline="_x", resamples=200, seed=1)["low"].item() != row["low"]
+    assert rg.compare(part, baseline="_x", resamples=200, resampling_seed=1)["low"].item() != row["low"]
 
 
 def test_across_a_parameter():

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxregret as rg
-from jaxregret.host.labels import for_latex
+from jaxregret.host.reports.labels import for_latex
 from tests.reference.studies import grid_study
 
 STUDY = grid_study(seeds=3)
 
 
 def test_a_study_comes_back_from_its_csv(tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxregret.host.export._ROWS_AT_ONCE", 50)
+    monkeypatch.setattr("jaxregret.host.reports.export._ROWS_AT_ONCE", 50)
     study = STUDY.assign(status=STUDY["status"] + STUDY["seed"])
     rg.to_csv(study, tmp_path / "new" / "runs.csv")
     table = pd.read_csv(tmp_path / "new" / "runs.csv")
@@ -34,7 +34,7 @@ def test_a_study_comes_back_from_its_csv(tmp_path, monkeypatch):
 def test_labels_stay_text_in_a_spreadsheet_and_numbers_stay_numbers(tmp_path):
     guarded, kept = ["=A1", "+1", "-x", "@f", " =1", "\tx", "'a"], ["_x", "50% $", 'a,"b";=c\n=d', "δ"]
     table = pd.DataFrame({"=mean": -0.5}, pd.Index(guarded + kept, name="learner"))
-    rg.to_csv(table, tmp_path / "table.csv")
+    rg.to_csv(table, tmp_path / "table.csv", encoding="utf-8-sig")
     assert (tmp_path / "table.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     with open(tmp_path / "table.csv", encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file, quoting=csv.QUOTE_NONNUMERIC)

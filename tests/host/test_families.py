@@ -5,8 +5,8 @@ import xarray as xr
 
 import jaxregret as rg
 from jaxregret.core.pytree import PyTree
-from jaxregret.host import configuration
-from jaxregret.host.design import Design
+from jaxregret.host.setup import configuration
+from jaxregret.host.setup.design import Design
 
 SMALL = {"seeds": 6, "horizon": 2000, "progress": False}
 

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 import jaxregret as rg
-from jaxregret.host.design import Design
+from jaxregret.host.setup.design import Design
 
 TIMES = np.arange(100, 10_001, 100)
 
@@ -61,18 +61,38 @@ def gadgets():
 
 @pytest.mark.parametrize("size", ["diameter", [2, 5, 10], {"D=10": 10, "D=5": 5, "D=2": 2}])
 def test_scaling_pairs_the_seeds_across_environments(gadgets, size):
-    fit = rg.scaling(gadgets, size, t=500).iloc[0]
+    fit = rg.scaling(gadgets, size=size, t=500).iloc[0]
     assert (fit.t, fit.exponent_low, fit.exponent_high) == pytest.approx((500, 1.5, 1.5))
+
+
+def test_fits_take_a_grid_and_fresh_mdps():
+    envs = rg.vary(
+        lambda states, actions: rg.fresh(rg.envs.dirichlet, states=states, actions=actions),
+        states=[2, 5],
+        actions=[2, 3],
+    )
+    grid = Design.of(envs, rg.learners.uniform(), 2, 100, times=[10, 50]).skeleton()
+    grid["regret"] = (
+        grid["states"] ** grid["actions"] * grid["t"] ** (1 / grid["states"]) * (1 + grid["seed"])
+    ).expand_dims(["env", "learner"])
+    assert rg.growth(grid)["exponent"].tolist() == pytest.approx([0.5, 0.5, 0.2, 0.2])
+    fits = rg.scaling(grid, size="states", across="states", t=10)
+    assert fits.index.names == ["env", "learner", "actions"]
+    assert fits["exponent"].tolist() == pytest.approx(np.array([2, 3]) - 0.3 * np.log(10) / np.log(2.5))
+    with pytest.raises(ValueError, match="name it in across="):
+        rg.scaling(grid, size="states")
+    with pytest.raises(ValueError, match="its own diameter"):
+        rg.scaling(grid, size="diameter", across="states")
 
 
 @pytest.mark.parametrize(
     ("fit", "message"),
     [
-        (lambda data: rg.scaling(data, "states"), "at least 2 sizes, but all have 2"),
-        (lambda data: rg.scaling(data, "state"), "Did you mean 'states'"),
-        (lambda data: rg.scaling(data, [1, 2]), "each of the 3 environments"),
-        (lambda data: rg.scaling(data, [1, 2, np.inf]), "the size of D=10 must lie"),
-        (lambda data: rg.scaling(data, {"D=2": 1}), "no entry for the environment 'D=5'"),
+        (lambda data: rg.scaling(data, size="states"), "at least 2 sizes, but all have 2"),
+        (lambda data: rg.scaling(data, size="state"), "Did you mean 'states'"),
+        (lambda data: rg.scaling(data, size=[1, 2]), "each of the 3 environments"),
+        (lambda data: rg.scaling(data, size=[1, 2, np.inf]), "the size of D=10 must lie"),
+        (lambda data: rg.scaling(data, size={"D=2": 1}), "no entry for the environment 'D=5'"),
         (lambda data: rg.growth(data, start=10_000), "at least 2 recorded times"),
     ],
 )

@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 import jaxregret as rg
-from jaxregret.host import execution
-from jaxregret.host.folder import Folder
+from jaxregret.host.running import execution
+from jaxregret.host.running.folder import Folder
 
 RIVER, LEARNER = rg.envs.riverswim(6), rg.learners.ucrl2()
 

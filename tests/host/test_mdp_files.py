@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxregret as rg
-from jaxregret.host import mdp_files
-from jaxregret.host.spreadsheet import read_numbers, read_sheet
+from jaxregret.host.readers import archive
+from jaxregret.host.readers.spreadsheet import read_numbers, read_sheet
 
 CLEAN = """\
 state,action,next_state,probability,reward
@@ -186,7 +186,7 @@ def test_files_that_are_damaged_too_large_or_of_another_kind(tmp_path, monkeypat
     (tmp_path / "book.xlsx").touch()
     with (tmp_path / "huge.csv").open("wb") as huge:
         huge.truncate(65 * 10**6)
-    monkeypatch.setattr(mdp_files, "MOST_UNPACKED_BYTES", 10**6)
+    monkeypatch.setattr(archive, "MOST_UNPACKED_BYTES", 10**6)
     for name, message in {
         "zeros.npz": "arrays have 8.0 MB, above the limit",
         "cut.npz": "damaged",

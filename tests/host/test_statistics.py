@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxregret as rg
-from jaxregret.host.statistics import tail_mean
+from jaxregret.host.reports.statistics import tail_mean
 from tests.reference.studies import grid_study
 
 STUDY = grid_study()
@@ -46,5 +46,13 @@ def test_mistakes_are_named():
         rg.summary(STUDY, quantiles=[95])
     with pytest.raises(ValueError, match="empty along seed"):
         rg.summary(STUDY.isel(seed=[]))
-    with pytest.raises(ValueError, match=r"takes no grid.* over delta, states.*dataset.sel\(delta=0.5\)"):
-        rg.growth(STUDY)
+
+
+def test_a_table_prints_every_column_in_few_digits_and_labels_stay_text():
+    study = STUDY.assign(regret=STUDY["regret"] * 1e6).assign_coords(env=["<b>" + "long " * 20, "$^$"])
+    table = rg.summary(study, quantiles=np.linspace(0, 1, 21)).iloc[:2]
+    for shown in (repr(table), table._repr_html_()):
+        assert f"{table['q50'].iloc[0]:,.0f}" in shown
+        assert "..." not in shown
+    assert "<b>" not in shown
+    assert "tex2jax_ignore" in shown

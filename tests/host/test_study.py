@@ -8,7 +8,7 @@ import scipy.stats
 import xarray as xr
 
 import jaxregret as rg
-from jaxregret.host.design import Design
+from jaxregret.host.setup.design import Design
 
 RIVER = rg.envs.riverswim(6)
 

@@ -12,8 +12,8 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.engine.simulation import require_learner
-from jaxregret.host.configuration import as_json, from_json
-from jaxregret.host.families import Fresh, Varied
+from jaxregret.host.setup.configuration import as_json, from_json
+from jaxregret.host.setup.families import Fresh, Varied
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.mdp import MDP, require_mdp
 

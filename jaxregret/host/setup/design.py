@@ -17,9 +17,10 @@ from jaxregret.core.checks import count
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.simulation import with_trajectory
 from jaxregret.engine.times import Times, recording_times
-from jaxregret.host.configuration import as_json, digest, from_json
-from jaxregret.host.families import Fresh, Varied
-from jaxregret.host.roster import Roster, refuse_repeats
+from jaxregret.host.setup.configuration import as_json, from_json
+from jaxregret.host.setup.families import Fresh, Varied
+from jaxregret.host.setup.fingerprint import fingerprint
+from jaxregret.host.setup.roster import Roster, refuse_repeats
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.mdp import MDP
 
@@ -110,22 +111,6 @@ class Design:
                 f"the results of {runs:,} runs would take {needed / 1e9:,.1f} GB, and this machine has room for "
                 f"{limit / 1e9:,.1f}: ask for fewer seeds (at most {int(seeds * limit / needed):,}) or recorded times"
             )
-
-
-def fingerprint(dataset: xr.Dataset) -> dict[str, str]:
-    """All that decides a study's numbers, other than its seeds."""
-    if not isinstance(dataset, xr.Dataset) or "precision" not in dataset.attrs or "env_config" not in dataset.coords:
-        raise TypeError("expected the Dataset that study or load returns, with its attributes and coordinates")
-    coords = (name for name in dataset.coords if name not in ("seed", "state", "action"))
-    marks = {str(name): digest(as_json(dataset[name].to_numpy())) for name in coords}
-    return marks | {
-        name: str(dataset.attrs[name]) for name in ("horizon", "measures", "precision", "jaxregret_version")
-    }
-
-
-def differences(one: dict[str, str], other: dict[str, str]) -> str:
-    """The names in which two fingerprints differ, or nothing."""
-    return ", ".join(name for name in one | other if one.get(name) != other.get(name))
 
 
 def _precision() -> str:

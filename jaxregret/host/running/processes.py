@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from jax.experimental import multihost_utils
 
-from jaxregret.host.configuration import digest
-from jaxregret.host.design import fingerprint
+from jaxregret.host.setup.configuration import digest
+from jaxregret.host.setup.fingerprint import fingerprint
 
 
 def share(seeds: np.ndarray) -> np.ndarray:

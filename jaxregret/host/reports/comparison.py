@@ -10,9 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from jaxregret.core.checks import count, number, one_of
-from jaxregret.host.bootstrap import MOST_RESAMPLES, Resamples, Statistic, expanded_percentiles
-from jaxregret.host.labels import plain
-from jaxregret.host.statistics import at_time, grid_dims
+from jaxregret.host.reports.bootstrap import MOST_RESAMPLES, Resamples, expanded_percentiles
+from jaxregret.host.reports.labels import plain
+from jaxregret.host.reports.selection import at_time, case_dims
+from jaxregret.host.reports.statistics import Statistic
+from jaxregret.host.reports.table import Table
 
 FEWEST_SEEDS = 10
 
@@ -27,7 +29,7 @@ def compare(
     t: int | None = None,
     confidence: float = 0.95,
     resamples: int = 5000,
-    seed: int = 0,
+    resampling_seed: int = 0,
 ) -> pd.DataFrame:
     """A learner's statistic minus a baseline's, with a bootstrap interval, for each environment and point of a grid.
 
@@ -44,7 +46,7 @@ def compare(
         t: a recorded time. By default the last.
         confidence: the level of the interval.
         resamples: how many to draw, from 100 to 100,000.
-        seed: of the resampling.
+        resampling_seed: the same one gives the same intervals.
 
     Returns:
         The columns `t`, `seeds`, `difference`, `low` and `high`; and `wins` and `ties`, the shares of the seeds on
@@ -56,14 +58,14 @@ def compare(
     array([[-2., -2., -2.,  1.]])
     """
     values, time = at_time(dataset, metric, t)
-    dims = ["env", "learner", *grid_dims(dataset)]
+    dims = case_dims(dataset)
     across = one_of("dimension", across, dims)
     others, seeds = [dim for dim in dims if dim != across], values.sizes["seed"]
     labels, measured = values[across].to_numpy(), Statistic.named(statistic)
     pairs, confidence = _pairs(labels, baseline, across), float(number("confidence", confidence, "(0, 1)"))
     if count("resamples", resamples, 100) > MOST_RESAMPLES:
         raise ValueError(f"resamples must be at most {MOST_RESAMPLES:,}, got {int(resamples):,}")
-    drawn = Resamples.draw(seeds, int(resamples), np.random.default_rng(count("seed", seed, 0)))
+    drawn = Resamples.draw(seeds, int(resamples), np.random.default_rng(count("resampling_seed", resampling_seed, 0)))
     if seeds < (needed := math.ceil(round(FEWEST_SEEDS / measured.support, 6))):
         message = f"An interval for the statistic {statistic} needs {needed:,} seeds, but there are {seeds:,}."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -83,7 +85,7 @@ def compare(
             outcomes = _wins_and_ties(samples[own], samples[base])
             rows.append((time, seeds, estimates[own] - estimates[base], *interval, *outcomes))
     index = pd.MultiIndex.from_tuples(keys, names=[*others, across, "baseline"])
-    return pd.DataFrame(rows, index, ["t", "seeds", "difference", "low", "high", "wins", "ties"])
+    return Table(rows, index, ["t", "seeds", "difference", "low", "high", "wins", "ties"])
 
 
 def _pairs(labels: np.ndarray, baseline: Any, across: str) -> list[tuple[int, int]]:

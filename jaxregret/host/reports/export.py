@@ -11,14 +11,14 @@ import pandas as pd
 import xarray as xr
 
 from jaxregret.core.checks import count
-from jaxregret.host.labels import for_latex, for_spreadsheet, plain
-from jaxregret.host.statistics import curves, metrics
+from jaxregret.host.reports.labels import for_latex, for_spreadsheet, plain
+from jaxregret.host.reports.selection import curves, metrics
 
 MOST_LATEX_ROWS = 10_000
 _ROWS_AT_ONCE = 100_000
 
 
-def to_csv(data: xr.Dataset | pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def to_csv(data: xr.Dataset | pd.DataFrame, path: str | os.PathLike[str], *, encoding: str = "utf-8") -> None:
     """Write a tidy CSV: one header, and a column for each dimension and each variable.
 
     Text is quoted, and a label that a spreadsheet would run as a formula gets an apostrophe before it.
@@ -27,18 +27,14 @@ def to_csv(data: xr.Dataset | pd.DataFrame, path: str | os.PathLike[str]) -> Non
         data: a table such as `summary` and `compare` return; or a study, which gives a row for each run and recorded
             time, with every metric and the run's `status`.
         path: the file. Its folder is made if need be.
+        encoding: Excel needs "utf-8-sig" to show labels that are not ASCII.
     """
     if isinstance(data, xr.Dataset):
         runs = _runs(data)
-        labels = {dim: runs[0][dim].to_numpy() for dim in runs[0].dims}
-        header, rows = [*labels, *(each.name for each in runs)], _rows_of_runs(runs)
-        texts = [*header, *(label for each in labels.values() if each.dtype.kind not in "iuf" for label in each)]
+        header, rows = [*runs[0].dims, *(each.name for each in runs)], _rows_of_runs(runs)
     else:
         table = _flat(data)
         header, rows = list(table.columns), zip(*(_cells(column) for _, column in table.items()), strict=True)
-        texts = [*header, *table.select_dtypes(exclude="number").to_numpy().ravel()]
-    # Without a byte order mark, Excel garbles all but ASCII. With one, some other readers stumble.
-    encoding = "ascii" if all(str(text).isascii() for text in texts) else "utf-8-sig"
     with _prepared(path).open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writerow(for_spreadsheet(str(name)) for name in header)
@@ -95,7 +91,7 @@ def _prepared(place: str | os.PathLike[str]) -> Path:
 
 def _runs(dataset: xr.Dataset) -> list[xr.DataArray]:
     """The metrics and the status, with the same dimensions in the same order."""
-    runs = [curves(dataset, name, grids=True) for name in metrics(dataset)]
+    runs = [curves(dataset, name) for name in metrics(dataset)]
     if not runs:
         raise ValueError("the dataset has no variable over runs and times, such as regret")
     if "status" in dataset:

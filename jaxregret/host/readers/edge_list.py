@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxregret.host.spreadsheet import Sheet, read_numbers, read_sheet
+from jaxregret.host.readers.spreadsheet import Sheet, read_numbers, read_sheet
 from jaxregret.model.edges import Edges, successor_lists
 from jaxregret.model.labels import Label
 from jaxregret.model.mdp import MDP

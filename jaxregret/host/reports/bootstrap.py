@@ -6,44 +6,16 @@ independent as the seeds are, so this estimates the same distribution, with a no
 """
 
 import math
-import re
 from typing import NamedTuple
 
 import numpy as np
 import scipy.special
 
-from jaxregret.core.checks import number
-from jaxregret.host.statistics import quantile, tail_mean
+from jaxregret.host.reports.statistics import Statistic
 
 MOST_GROUPS = 2048
 MOST_RESAMPLES = 100_000
 _BATCH = 256
-
-
-class Statistic(NamedTuple):
-    """The quantile at a level, or the mean of a highest share, of which the mean is the share 1."""
-
-    is_quantile: bool
-    share: float
-
-    @classmethod
-    def named(cls, name: str) -> "Statistic":
-        known = {"mean": "worst100", "median": "q50"}
-        match = re.fullmatch(r"(q|worst)(\d+\.?\d*)", known.get(name, name)) if isinstance(name, str) else None
-        if not match:
-            raise ValueError(
-                f"unknown statistic {name!r}. Valid: mean, median, a quantile such as q95, a tail such as worst5"
-            )
-        level = number(f"the percentage in {name}", float(match[2]), "(0, 100)" if match[1] == "q" else "(0, 100]")
-        return cls(match[1] == "q", float(level) / 100)
-
-    def of(self, sample: np.ndarray) -> float:
-        return float((quantile if self.is_quantile else tail_mean)(sample, self.share))
-
-    @property
-    def support(self) -> float:
-        """The share of the seeds on which it rests."""
-        return 2 * min(self.share, 1 - self.share) if self.is_quantile else self.share
 
 
 class Resamples(NamedTuple):

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from jaxregret.host.design import differences, fingerprint
-from jaxregret.host.execution import Case, Part
-from jaxregret.host.storage import DRAFT_PREFIX, FORMAT_VERSION, STUDY_FILE, load, require_readable, save
+from jaxregret.host.running.execution import Case, Part
+from jaxregret.host.setup.fingerprint import differences, fingerprint
+from jaxregret.host.storage.netcdf import DRAFT_PREFIX, FORMAT_VERSION, STUDY_FILE, load, require_readable, save
 
 
 class Folder:

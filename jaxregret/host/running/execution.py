@@ -14,9 +14,9 @@ import numpy as np
 
 from jaxregret.engine import loop
 from jaxregret.engine.result import Run
-from jaxregret.host.design import Design
-from jaxregret.host.families import Fresh
-from jaxregret.host.lanes import Lanes, prepared
+from jaxregret.host.running.lanes import Lanes, prepared
+from jaxregret.host.setup.design import Design
+from jaxregret.host.setup.families import Fresh
 
 SECONDS_PER_CALL = 0.25
 FIRST_STEPS_PER_CALL = 2**16

@@ -1,6 +1,8 @@
 """`audit`: the proof of the regret bound, checked on real runs."""
 
 import dataclasses
+import functools
+import html
 import math
 import warnings
 from collections.abc import Sequence
@@ -15,7 +17,8 @@ from jaxregret.core.checks import count
 from jaxregret.engine.result import EXPLANATIONS, Status
 from jaxregret.engine.simulation import require_learner, sweep
 from jaxregret.engine.times import Times
-from jaxregret.host.design import Design, Seeds
+from jaxregret.host.reports.table import readable
+from jaxregret.host.setup.design import Design, Seeds
 from jaxregret.ingredients import ConfidenceSet, RewardBound
 from jaxregret.learners.model_based import ModelBased
 from jaxregret.learners.protocol import Learner
@@ -64,11 +67,18 @@ class Audit:
         return MDP.from_arrays(transitions, rewards, start=self.mdp.start, mask=np.tile(self.mdp.mask, 2))
 
     def __repr__(self) -> str:
-        shares = dict.fromkeys(("held", "held_if_plausible"), _percentage)
-        table = self.checks.rename_axis(None).to_string(
-            formatters=shares, float_format="{:.3g}".format, na_rep="-", col_space=6
-        )
-        return "\n".join([table, *self.notes])
+        return "\n".join([self._shown().to_string(col_space=6), *self.notes])
+
+    def _repr_html_(self) -> str:
+        return self._shown().to_html(border=0) + "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+
+    def _shown(self) -> pd.DataFrame:
+        formats = dict.fromkeys(("held", "held_if_plausible"), _percentage) | {"slide": str, "cases": "{:,}".format}
+        columns = {
+            name: column.map(formats.get(name, functools.partial(readable, digits=3)), na_action="ignore")
+            for name, column in self.checks.items()
+        }
+        return pd.DataFrame(columns, dtype=object).fillna("-").rename_axis(None)
 
 
 def audit(

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxregret import envs
 from jaxregret.core.pytree import PyTree
-from jaxregret.host.families import Fresh
+from jaxregret.host.setup.families import Fresh
 
 
 def as_json(part: Any) -> str:

@@ -15,7 +15,7 @@ from jaxregret.engine import loop
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.result import Run
 from jaxregret.engine.world import World, prepare
-from jaxregret.host.families import Fresh
+from jaxregret.host.setup.families import Fresh
 from jaxregret.model.mdp import MDP
 
 # For one device: the most lanes, and the most lanes × slots of the MDP, which bounds the memory of a call.

@@ -15,12 +15,13 @@ from jaxregret.core.checks import count
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.simulation import is_lockstep
 from jaxregret.engine.times import Times
-from jaxregret.host import hosts
-from jaxregret.host.design import Design, Envs, Learners, Seeds
-from jaxregret.host.execution import execute, usable_cores
-from jaxregret.host.folder import Folder, claim
-from jaxregret.host.lanes import Lanes
-from jaxregret.host.results import Results, merge, warn_of_failures
+from jaxregret.host.running import processes
+from jaxregret.host.running.execution import execute, usable_cores
+from jaxregret.host.running.folder import Folder, claim
+from jaxregret.host.running.lanes import Lanes
+from jaxregret.host.running.results import Results, warn_of_failures
+from jaxregret.host.setup.design import Design, Envs, Learners, Seeds
+from jaxregret.host.storage.merging import merge
 
 
 def study(
@@ -102,15 +103,15 @@ def _completed(design: Design, options: Options, folder: Folder) -> xr.Dataset:
         dataset = new if dataset is None else merge([dataset, new])
         if jax.process_index() == 0:
             folder.store(dataset)
-    hosts.wait_for_all()
+    processes.wait_for_all()
     folder.forget(dataset["seed"].to_numpy())
     return dataset if np.array_equal(dataset["seed"], design.seeds) else dataset.sel(seed=design.seeds)
 
 
 def _computed(design: Design, seeds: np.ndarray, options: Options, folder: Folder | None) -> xr.Dataset:
     lanes, workers = _resources(options)
-    hosts.agree(design.skeleton(), seeds)
-    results = Results(dataclasses.replace(design, seeds=hosts.share(seeds)))
+    processes.agree(design.skeleton(), seeds)
+    results = Results(dataclasses.replace(design, seeds=processes.share(seeds)))
     for part in folder.parts() if folder else ():
         results.add(part)
     missing = results.missing()
@@ -124,7 +125,7 @@ def _computed(design: Design, seeds: np.ndarray, options: Options, folder: Folde
             results.add(part)
             if folder:
                 folder.add(part)
-    return hosts.gather(results.dataset(), seeds)
+    return processes.gather(results.dataset(), seeds)
 
 
 def _resources(options: Options) -> tuple[Lanes, int]:

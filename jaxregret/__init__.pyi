@@ -1,0 +1,43 @@
+# The public names. Type checkers read this file, and so does __init__.py. "x as x" is how a stub exports x.
+from . import bounds as bounds
+from . import envs as envs
+from . import exact as exact
+from . import ingredients as ingredients
+from . import learners as learners
+from . import measures as measures
+from . import plot as plot
+from . import sensitivity as sensitivity
+from . import testing as testing
+from .engine.adversary import AdversarialRun as AdversarialRun
+from .engine.adversary import simulate_adversarial as simulate_adversarial
+from .engine.agent import Agent as Agent
+from .engine.result import Run as Run
+from .engine.result import Status as Status
+from .engine.simulation import simulate as simulate
+from .engine.simulation import sweep as sweep
+from .engine.trials import LearnedPolicy as LearnedPolicy
+from .engine.trials import learn_policy as learn_policy
+from .exact.analysis import analyze as analyze
+from .exact.evaluation import evaluate as evaluate
+from .exact.hitting import diameter as diameter
+from .exact.optimal import Solution as Solution
+from .exact.optimal import solve as solve
+from .host.readers.mdp_file import read_mdp as read_mdp
+from .host.reports.auditing import Audit as Audit
+from .host.reports.auditing import audit as audit
+from .host.reports.comparison import compare as compare
+from .host.reports.export import to_csv as to_csv
+from .host.reports.export import to_latex as to_latex
+from .host.reports.fits import growth as growth
+from .host.reports.fits import scaling as scaling
+from .host.reports.summary import summary as summary
+from .host.running.study import rerun as rerun
+from .host.running.study import study as study
+from .host.setup.families import fresh as fresh
+from .host.setup.families import vary as vary
+from .host.storage.merging import merge as merge
+from .host.storage.netcdf import load as load
+from .host.storage.netcdf import save as save
+from .model.mdp import MDP as MDP
+
+__version__: str

@@ -1,0 +1,1 @@
+"""What is made of results: statistics, tables and exports."""

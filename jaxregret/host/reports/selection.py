@@ -1,0 +1,53 @@
+"""One variable of a study, over the same dimensions however the Dataset was narrowed or transposed."""
+
+from collections.abc import Sequence
+
+import xarray as xr
+
+from jaxregret.core.checks import number, one_of
+
+CURVE_DIMS = ("env", "learner", "seed", "t")
+ENV_VARIABLES = ("gain", "num_states", "num_actions", "env_config")
+
+
+def grid_dims(dataset: xr.Dataset) -> list[str]:
+    """The dimensions that a grid of parameters adds to every run."""
+    if not isinstance(dataset, xr.Dataset):
+        raise TypeError(f"expected the Dataset that study or load returns, got {type(dataset).__name__}")
+    known = [dataset[name].dims for name in ("regret", "gap_regret", "epochs", "status") if name in dataset]
+    return [str(dim) for dim in (known[0] if known else ()) if dim not in CURVE_DIMS]
+
+
+def case_dims(dataset: xr.Dataset) -> list[str]:
+    """The dimensions that tell one case of a study from another. Each case is run with every seed."""
+    return ["env", "learner", *grid_dims(dataset)]
+
+
+def curves(dataset: xr.Dataset, metric: str) -> xr.DataArray:
+    """One variable over (env, learner, the grid, seed, t)."""
+    name = one_of("metric", metric, metrics(dataset))
+    return arranged(dataset[name], [*case_dims(dataset), "seed", "t"])
+
+
+def metrics(dataset: xr.Dataset) -> list[str]:
+    """The variables that have one number for each run and recorded time."""
+    dims = {*case_dims(dataset), "seed", "t"} & set(dataset.dims)
+    names = [str(name) for name in dataset if name not in ("status", "visits", *ENV_VARIABLES)]
+    return [name for name in names if set(dataset[name].dims) == dims and "t" in dataset.coords]
+
+
+def arranged(values: xr.DataArray, dims: Sequence[str]) -> xr.DataArray:
+    """A view over exactly these dimensions, with those that `sel` removed put back."""
+    if empty := [dim for dim, size in values.sizes.items() if not size]:
+        raise ValueError(f"the selection is empty along {empty[0]}")
+    return values.expand_dims([dim for dim in dims if dim not in values.dims]).transpose(*dims)
+
+
+def at_time(dataset: xr.Dataset, metric: str, t: int | None) -> tuple[xr.DataArray, int]:
+    """One variable over (env, learner, the grid, seed) at a recorded time, by default the last; and that time."""
+    values = curves(dataset, metric)
+    times = values["t"].to_numpy()
+    if t is not None and number("t", t, "[0, inf)") not in times:
+        raise ValueError(f"time {t} was not recorded; the nearest is {times[abs(times - float(t)).argmin()]}")
+    time = int(times.max() if t is None else t)
+    return values.sel(t=time).reset_coords(drop=True), time

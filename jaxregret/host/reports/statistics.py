@@ -1,0 +1,66 @@
+"""Statistics over seeds: means with confidence intervals, quantiles and tails."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+from jaxregret.core.checks import number
+
+
+def student(samples: np.ndarray, confidence: float) -> dict[str, np.ndarray]:
+    """The mean over the last axis, its standard error and Student's interval. One sample alone has no interval."""
+    level, seeds = number("confidence", confidence, "(0, 1)"), samples.shape[-1]
+    mean = samples.mean(-1, dtype=np.float64)
+    stderr = samples.std(-1, ddof=1, dtype=np.float64) / np.sqrt(seeds) if seeds > 1 else mean * np.nan
+    reach = scipy.special.stdtrit(seeds - 1, (1 + level) / 2) * stderr
+    return {"mean": mean, "stderr": stderr, "low": mean - reach, "high": mean + reach}
+
+
+def quantile(samples: np.ndarray, level: float) -> np.ndarray:
+    """Over the last axis, interpolating linearly between the two nearest samples."""
+    return np.quantile(np.asarray(samples, np.float64), level, axis=-1)
+
+
+def tail_mean(samples: np.ndarray, share: float) -> np.ndarray:
+    """The mean of the highest `share` of the last axis. The sample on the edge counts in part.
+
+    >>> float(tail_mean(np.array([9.0, 0.0, 6.0, 3.0]), 0.375))  # (9 + 6 / 2) / 1.5
+    8.0
+    """
+    size = share * samples.shape[-1]
+    edge = samples.shape[-1] - math.ceil(size)
+    highest = np.partition(samples, edge, axis=-1)[..., edge:].astype(np.float64)
+    return highest[..., 0] + (highest - highest[..., :1]).sum(-1) / size
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}"
+
+
+class Statistic(NamedTuple):
+    """The quantile at a level, or the mean of a highest share, of which the mean is the share 1."""
+
+    is_quantile: bool
+    share: float
+
+    @classmethod
+    def named(cls, name: str) -> "Statistic":
+        known = {"mean": "worst100", "median": "q50"}
+        match = re.fullmatch(r"(q|worst)(\d+\.?\d*)", known.get(name, name)) if isinstance(name, str) else None
+        if not match:
+            raise ValueError(
+                f"unknown statistic {name!r}. Valid: mean, median, a quantile such as q95, a tail such as worst5"
+            )
+        level = number(f"the percentage in {name}", float(match[2]), "(0, 100)" if match[1] == "q" else "(0, 100]")
+        return cls(match[1] == "q", float(level) / 100)
+
+    def of(self, sample: np.ndarray) -> float:
+        return float((quantile if self.is_quantile else tail_mean)(sample, self.share))
+
+    @property
+    def support(self) -> float:
+        """The share of the seeds on which it rests."""
+        return 2 * min(self.share, 1 - self.share) if self.is_quantile else self.share

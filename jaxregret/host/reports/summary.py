@@ -1,0 +1,51 @@
+"""`summary`: a row of statistics for each case of a study."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxregret.core.checks import number
+from jaxregret.host.reports.selection import at_time, case_dims
+from jaxregret.host.reports.statistics import percent, quantile, student, tail_mean
+from jaxregret.host.reports.table import Table
+
+
+def summary(
+    dataset: xr.Dataset,
+    metric: str = "regret",
+    *,
+    t: int | None = None,
+    confidence: float = 0.95,
+    quantiles: float | Sequence[float] = (),
+    tails: float | Sequence[float] = (),
+) -> pd.DataFrame:
+    """Statistics over seeds of one variable of a study, with a row for each environment, learner and point of a grid.
+
+    A NaN run is never dropped: it makes its row NaN.
+
+    Args:
+        dataset: from `study` or `load`.
+        metric: "regret", "gap_regret", "epochs" or the name of a measure.
+        t: a recorded time. By default the last.
+        confidence: the level of Student's interval for the mean, from `low` to `high`.
+        quantiles: levels in [0, 1]. 0.5 adds the median, as the column `q50`.
+        tails: shares in (0, 1]. 0.05 adds the mean of the highest 5% of the runs, as the column `worst5`.
+
+    Returns:
+        The columns `t`, `seeds`, `mean`, `stderr`, `low` and `high`, and then the quantiles and tails.
+    """
+    values, time = at_time(dataset, metric, t)
+    samples = values.to_numpy().reshape(-1, values.sizes["seed"])
+    levels = [float(number("a quantile", level, "[0, 1]")) for level in np.ravel(quantiles).tolist()]
+    shares = [float(number("a tail", share, "(0, 1]")) for share in np.ravel(tails).tolist()]
+    rows = [
+        {"t": time, "seeds": len(sample)}
+        | student(sample, confidence)
+        | {f"q{percent(level)}": quantile(sample, level) for level in levels}
+        | {f"worst{percent(share)}": tail_mean(sample, share) for share in shares}
+        for sample in samples
+    ]
+    dims = case_dims(dataset)
+    return Table(rows, pd.MultiIndex.from_product([values[dim].to_numpy() for dim in dims], names=dims))

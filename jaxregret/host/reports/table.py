@@ -1,0 +1,36 @@
+"""A DataFrame that prints readably, in a terminal and in a notebook."""
+
+from typing import Any
+
+import pandas as pd
+
+
+def readable(value: float, digits: int = 5) -> str:
+    """So many significant digits, but the whole part is never rounded away.
+
+    >>> readable(1234567.8), readable(1234.56), readable(0.5)
+    ('1,234,568', '1,234.6', '0.5')
+    """
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:,.{digits}g}"
+
+
+def display_options() -> Any:
+    """A context in which pandas hides no column, cuts no label, and lets no `$` start a formula."""
+    options = {"float_format": readable, "max_columns": None, "max_colwidth": None, "html.use_mathjax": False}
+    return pd.option_context(*(each for name, value in options.items() for each in (f"display.{name}", value)))
+
+
+class Table(pd.DataFrame):
+    """Only its printing differs from a DataFrame's. The values keep all their digits."""
+
+    @property
+    def _constructor(self) -> type["Table"]:
+        return Table
+
+    def __repr__(self) -> str:
+        with display_options():
+            return super().__repr__()
+
+    def _repr_html_(self) -> str | None:
+        with display_options():
+            return super()._repr_html_()

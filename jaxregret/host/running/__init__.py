@@ -1,0 +1,1 @@
+"""How a study runs: in chunks, on all cores, devices and hosts, and into a folder from which it resumes."""

@@ -1,0 +1,1 @@
+"""Finished studies: saved, loaded and merged."""
