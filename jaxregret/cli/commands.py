@@ -65,7 +65,7 @@ def analyze_command(arguments: argparse.Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("epsilon", "discount", "max_policies")}
     for index, (spec, mdp) in enumerate(plans.build_all("environment", arguments.env, rg.envs).items()):
         analysis = rg.analyze(mdp, **options)
-        print("\n" * bool(index) + f"{spec}: {mdp}\n\n{analysis}", flush=True)
+        print("\n" * bool(index) + f"{spec}: {mdp!r}\n\n{analysis}", flush=True)
 
 
 def list_command(arguments: argparse.Namespace) -> None:

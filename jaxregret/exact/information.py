@@ -29,7 +29,7 @@ def lai_robbins_constant(mdp: MDP) -> jax.Array:
     """
     if not is_bernoulli_bandit(require_mdp(mdp)):
         raise ValueError(
-            f"the Lai-Robbins constant is for one state and noise='bernoulli', but this is {mdp}. "
+            f"the Lai-Robbins constant is for one state and noise='bernoulli', but this is {mdp!r}. "
             "Use burnetas_katehakis_constant(mdp, known_rewards=False)"
         )
     return _lai_robbins(mdp)

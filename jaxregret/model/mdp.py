@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxregret.core.checks import is_traced, one_of
 from jaxregret.core.pytree import PyTree, static
-from jaxregret.model import rows, toolbox, validation
+from jaxregret.model import printing, rows, toolbox, validation
 from jaxregret.model.episodic import read_gymnasium
 from jaxregret.model.labels import Label, Labels, as_labels
 
@@ -22,7 +22,8 @@ class MDP(PyTree):
     """A finite MDP with S states and A actions, or a batch of them with leading axes.
 
     Build one with `from_arrays`, `from_successors`, `from_gymnasium` or `read_mdp`. Each pair (s, a) has W slots
-    for its successors, and the slots of positive probability name distinct states.
+    for its successors, and the slots of positive probability name distinct states. `print(mdp)` and a notebook show
+    a table of the pairs, and `plot.mdp` draws them.
 
     Attributes:
         successors: [S, A, W] the state that each slot leads to.
@@ -81,6 +82,12 @@ class MDP(PyTree):
         >>> cycle = MDP.from_arrays([[[0, 1]], [[1, 0]]], [[1], [0]])
         >>> cycle
         MDP(states=2, actions=1, noise='none')
+        >>> print(cycle)
+        MDP(states=2, actions=1, noise='none')
+        rewards in [0, 1], start in 0
+        state  action  reward  next state (probability)
+        0      0       1       1
+        1      0       0       0
         """
         options: dict[str, Any] = {"start": start, "mask": mask, "noise": noise, "reward_range": reward_range}
         options |= {"state_labels": state_labels, "action_labels": action_labels}
@@ -165,7 +172,7 @@ class MDP(PyTree):
             raise ValueError("there is no MDP to stack")
         for index, mdp in enumerate(mdps):
             if (mdp.mask.shape, mdp.noise) != (mdps[0].mask.shape, mdps[0].noise):
-                raise ValueError(f"cannot stack MDP {index}, {mdp}, with MDP 0, {mdps[0]}")
+                raise ValueError(f"cannot stack MDP {index}, {mdp!r}, with MDP 0, {mdps[0]!r}")
         width = max(mdp.successors.shape[-1] for mdp in mdps)
         batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *(mdp.unlabelled()._padded(width) for mdp in mdps))
         agreed = [name for name in ("state_labels", "action_labels") if len({getattr(mdp, name) for mdp in mdps}) == 1]
@@ -174,7 +181,7 @@ class MDP(PyTree):
     def unstack(self) -> list[Self]:
         """The MDPs along the first axis of a batch."""
         if not self.batch_shape:
-            raise ValueError(f"{self} is not a batch")
+            raise ValueError(f"{self!r} is not a batch")
         leaves, structure = jax.tree.flatten(self)
         return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
 
@@ -217,6 +224,12 @@ class MDP(PyTree):
             return f"MDP(mask={self.mask!r}, ...)"
         batch = f", batch={self.batch_shape}" if self.batch_shape else ""
         return f"MDP(states={self.num_states}, actions={self.num_actions}, noise={self.noise!r}{batch})"
+
+    def __str__(self) -> str:
+        return printing.as_text(self)
+
+    def _repr_html_(self) -> str | None:
+        return printing.as_html(self)
 
 
 def require_mdp(mdp: Any) -> MDP:

@@ -1,7 +1,8 @@
-"""Plots of studies. Each takes and returns matplotlib axes."""
+"""Plots of studies and of MDPs. Each takes and returns matplotlib axes."""
 
 from jaxregret.plot.boxes import spread
 from jaxregret.plot.curves import epochs, regret
+from jaxregret.plot.diagram import mdp
 from jaxregret.plot.gradients import sensitivity
 from jaxregret.plot.ladder import audit
 from jaxregret.plot.maps import heatmap, visits
@@ -12,6 +13,7 @@ __all__ = [
     "bound",
     "epochs",
     "heatmap",
+    "mdp",
     "regret",
     "sensitivity",
     "spread",

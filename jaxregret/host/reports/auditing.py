@@ -94,7 +94,7 @@ def audit(
             a warning and the notes say so, and what needs the lost epochs is left out.
     """
     if require_mdp(mdp).batch_shape:
-        raise ValueError(f"audit takes one MDP, got {mdp}: audit each of mdp.unstack()")
+        raise ValueError(f"audit takes one MDP, got {mdp!r}: audit each of mdp.unstack()")
     if not _plans_in_a_set(require_learner(learner)):
         raise TypeError(f"audit needs a learner that plans in a set of models, such as ucrl2(), got {learner.name}")
     design = Design.of(mdp, learner, seeds, horizon, times)
