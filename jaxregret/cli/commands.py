@@ -3,15 +3,16 @@
 import argparse
 import inspect
 from pathlib import Path
+from typing import Any
 
 import jax
-import matplotlib
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 import jaxregret as rg
 from jaxregret.cli import plans, specs
+from jaxregret.host.reports.selection import arranged
 from jaxregret.host.running.study import Options, run_design
 from jaxregret.host.storage.netcdf import STUDY_FILE
 
@@ -55,29 +56,34 @@ def summary_command(arguments: argparse.Namespace) -> None:
 
 
 def plot_command(arguments: argparse.Namespace) -> None:
-    if arguments.kind in ("visits", "epochs") and arguments.metric not in ("regret", arguments.kind):
+    options = _given(arguments, "metric")
+    if options and arguments.kind in ("visits", "epochs"):
         raise ValueError(f"--kind {arguments.kind} takes no --metric")
-    options = {} if arguments.kind in ("visits", "epochs") else {"metric": arguments.metric}
     _draw(rg.load(arguments.study), Path(arguments.out).expanduser(), arguments.kind, log=arguments.log, **options)
 
 
 def analyze_command(arguments: argparse.Namespace) -> None:
-    options = {name: getattr(arguments, name) for name in ("epsilon", "discount", "max_policies")}
-    for index, (spec, mdp) in enumerate(plans.build_all("environment", arguments.env, rg.envs).items()):
-        analysis = rg.analyze(mdp, **options)
+    for index, (spec, mdp) in enumerate(specs.build_all("environment", arguments.env).items()):
+        analysis = rg.analyze(mdp, **_given(arguments, "epsilon", "discount", "max_policies"))
         print("\n" * bool(index) + f"{spec}: {mdp!r}\n\n{analysis}", flush=True)
 
 
 def list_command(arguments: argparse.Namespace) -> None:
-    for title, namespace in (("Environments (--env)", rg.envs), ("Learners (--learner)", rg.learners)):
-        print(f"{title}:")
-        for name, factory in specs.factories(namespace).items():
-            print(f"  {name}{specs.signature(factory)}\n      {(inspect.getdoc(factory) or ' ').splitlines()[0]}")
+    places = {"environment": "--env", "learner": "--learner", "measure": "[[measure]] in a TOML file"}
+    for kind, place in places.items():
+        print(f"{kind.title()}s ({place}), with their default arguments:")
+        for name, factory in specs.factories(specs.NAMESPACES[kind]).items():
+            print(f"  {specs.Spec.parse(kind, name).usage}\n      {(inspect.getdoc(factory) or ' ').splitlines()[0]}")
         print()
     print(
-        "Write arguments after a colon: riverswim:25,variant=bourel or ucrl2:delta=0.1. After *, names are needed.\n"
+        "Give only the arguments that you change, as in ucrl2:delta=0.1. A size needs no name: riverswim:25.\n"
         "An environment can also be a file, as in model.csv or model.npz, or gymnasium:FrozenLake-v1."
     )
+
+
+def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The flags that were typed. The others are left to the function's defaults."""
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def _table(dataset: xr.Dataset, metric: str) -> str:
@@ -89,7 +95,8 @@ def _table(dataset: xr.Dataset, metric: str) -> str:
     table = pd.DataFrame({metric: shown["mean"], "95% interval": shown["low"] + " to " + shown["high"]})
     table.loc[rows["low"].isna(), "95% interval"] = "none"
     if "status" in dataset and dataset["status"].any():
-        table["runs with a warning"] = (dataset["status"] != 0).sum("seed").to_series().reorder_levels(rows.index.names)
+        warned = arranged(dataset["status"] != 0, [*rows.index.names, "seed"])
+        table["runs with a warning"] = warned.sum("seed").to_numpy().ravel()
     heading = f"Mean {metric} after {rows['t'].iloc[0]:,} steps, over {rows['seeds'].iloc[0]:,} seeds"
     with pd.option_context("display.max_colwidth", None):
         return f"{heading}\n\n{table.reset_index().to_string(index=False, col_space=12)}"
@@ -98,7 +105,11 @@ def _table(dataset: xr.Dataset, metric: str) -> str:
 def _draw(dataset: xr.Dataset, path: Path, kind: str, **options: object) -> None:
     if not path.suffix:
         raise ValueError(f"the picture {path} needs an ending such as .png, .pdf or .svg")
-    matplotlib.use("agg")
+    import matplotlib.pyplot as plt  # here, since it is slow to import and most commands draw nothing
+
+    plt.switch_backend("agg")
     path.parent.mkdir(parents=True, exist_ok=True)
-    np.ravel(getattr(rg.plot, kind)(dataset, **options))[0].figure.savefig(path, dpi=150)
+    figure = np.ravel(getattr(rg.plot, kind)(dataset, **options))[0].figure
+    figure.savefig(path, dpi=150)
+    plt.close(figure)
     print(f"Wrote {path}")

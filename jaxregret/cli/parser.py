@@ -8,13 +8,17 @@ from collections.abc import Sequence
 
 import jaxregret
 
+_EXAMPLE = "Try: jaxregret run --env riverswim:6 --learner ucrl2 --learner psrl --out results"
 _SPEC = "NAME[:VALUE,KEY=VALUE,...]"
 _KINDS = ("regret", "spread", "heatmap", "visits", "epochs")
+_METRIC_HELP = "regret (the default), gap_regret, epochs or the name of a measure"
 _ENV_HELP = "such as riverswim:6, model.csv or gymnasium:FrozenLake-v1; repeatable"
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="jaxregret", description="Regret studies in reinforcement learning.")
+    parser = argparse.ArgumentParser(
+        prog="jaxregret", description="Regret studies in reinforcement learning.", epilog=_EXAMPLE, allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=f"jaxregret {jaxregret.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -44,7 +48,8 @@ def build_parser() -> argparse.ArgumentParser:
     plot = command("plot", "draw a saved study")
     for reader in (summary, plot):
         reader.add_argument("study", help="a .nc file, or the folder that run wrote")
-        reader.add_argument("--metric", default="regret", help="regret (the default), gap_regret or epochs")
+    summary.add_argument("--metric", default="regret", help=_METRIC_HELP)
+    plot.add_argument("--metric", help=_METRIC_HELP)
     summary.add_argument("--csv", metavar="FILE", help="also write the table as CSV")
     summary.add_argument("--latex", metavar="FILE", help="also write the table as LaTeX")
     plot.add_argument("--kind", choices=_KINDS, default="regret", help="which plot (default: regret)")
@@ -54,10 +59,10 @@ def build_parser() -> argparse.ArgumentParser:
     analyze = command("analyze", "print the exact quantities of environments")
     analyze.add_argument("--env", action="append", required=True, metavar=_SPEC, help=_ENV_HELP)
     analyze.add_argument("--epsilon", type=float, help="for the mixing time (default: a tenth of the reward range)")
-    analyze.add_argument("--discount", type=float, default=0.99, help="for the discounted values (default: 0.99)")
-    analyze.add_argument("--max-policies", type=float, default=4096, help="the most to enumerate (default: 4096)")
+    analyze.add_argument("--discount", type=float, help="for the discounted values (default: 0.99)")
+    analyze.add_argument("--max-policies", type=float, help="the most to enumerate (default: 4096)")
 
-    command("list", "list the environments and learners, with their arguments")
+    command("list", "list the environments, learners and measures, with their arguments")
     return parser
 
 

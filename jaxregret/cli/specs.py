@@ -1,64 +1,141 @@
-"""Environments and learners written as `name:value,key=value`. An environment's name may be a file's."""
+"""Environments, learners and measures written as `name:value,key=value`. An environment's name may be a file's."""
 
 import ast
+import contextlib
+import dataclasses
+import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import jax
 
-from jaxregret import envs
-from jaxregret.cli.sources import gymnasium_mdp
+import jaxregret as rg
+from jaxregret.cli.gym import gymnasium_mdp
 from jaxregret.core.checks import count, one_of
-from jaxregret.host.readers.mdp_file import read_mdp
 from jaxregret.host.setup.design import SEED_LIMIT
+from jaxregret.host.setup.roster import refuse_repeats
 
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[\]()]*(?:[\[(][^\[\]()]*[\])][^\[\]()]*)*[\])])")
-_FILE = re.compile(r"(?P<path>(?:[A-Za-z]:[\\/])?[^:]*\.[A-Za-z]\w*)\s*(?::(?P<listed>.*))?")
+NAMESPACES = {"environment": rg.envs, "learner": rg.learners, "measure": rg.measures}
+
+_FILE = re.compile(r"(?P<name>(?:[A-Za-z]:[\\/])?[^:]*\.[A-Za-z]\w*)\s*(?::(?P<listed>.*))?")
 _SEED = inspect.Parameter("seed", inspect.Parameter.KEYWORD_ONLY, default=0)
 
 
 def factories(namespace: ModuleType) -> dict[str, Callable[..., Any]]:
-    """The public functions of `envs` or `learners`."""
+    """The public functions of `envs`, `learners` or `measures`."""
     members = {name: getattr(namespace, name) for name in sorted(namespace.__all__)}
     return {name: member for name, member in members.items() if inspect.isfunction(member)}
 
 
-def signature(factory: Callable[..., Any]) -> inspect.Signature:
-    """A factory's arguments as the command line takes them: a random one takes `seed=` in place of its key."""
-    parameters = dict(inspect.signature(factory).parameters)
-    if parameters.pop("key", None):
-        parameters["seed"] = _SEED
-    return inspect.Signature([each.replace(annotation=inspect.Parameter.empty) for each in parameters.values()])
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """A function, and the arguments that were typed after its name."""
+
+    kind: str
+    name: str
+    factory: Callable[..., Any]
+    listed: str
+
+    @classmethod
+    def parse(cls, kind: str, text: str, folder: Path = Path()) -> "Spec":
+        valid = factories(NAMESPACES[kind])
+        if kind == "environment":
+            valid["gymnasium"] = gymnasium_mdp
+            if file := _FILE.fullmatch(text.strip()):
+                read = functools.partial(rg.read_mdp, folder / Path(file["name"]).expanduser())
+                return cls(kind, file["name"], read, file["listed"] or "")
+        name, _, listed = text.partition(":")
+        name = one_of(kind, name.strip().lower().replace("-", "_"), valid)
+        return cls(kind, name, valid[name], listed)
+
+    @property
+    def is_random(self) -> bool:
+        return "key" in inspect.signature(self.factory).parameters
+
+    @property
+    def signature(self) -> inspect.Signature:
+        """The arguments as they are typed: a random MDP takes `seed=` in place of its key."""
+        parameters = [each for each in inspect.signature(self.factory).parameters.values() if each.name != "key"]
+        return inspect.Signature(parameters + [_SEED] * self.is_random)
+
+    @property
+    def usage(self) -> str:
+        """The spec with every argument at its default."""
+        named = [each for each in self.signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+        return with_arguments(self.name, {p.name: ... if p.default is p.empty else p.default for p in named})
+
+    def check_name(self, name: str, also_valid: Collection[str] = ()) -> None:
+        parameters = self.signature.parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            one_of("argument", name, [*parameters, *also_valid])
+
+    def build(self, /, **more: Any) -> Any:
+        arguments = self._arguments(more)
+        if isinstance(self.factory, functools.partial):
+            return self.factory(**arguments)  # a reader's messages name the file already
+        with self._explained():
+            keys = [_key(arguments.pop("seed", _SEED.default))] if self.is_random else []
+            return self.factory(*keys, **arguments)
+
+    def fresh(self, /, **more: Any) -> Any:
+        """What `build` gives, drawn anew for each seed of a study."""
+        if not self.is_random or "seed" in (arguments := self._arguments(more)):
+            raise ValueError(f"fresh needs a random environment, such as garnet, with no seed of its own: {self.name}")
+        return rg.fresh(self.factory, **arguments)
+
+    def _arguments(self, more: dict[str, Any]) -> dict[str, Any]:
+        """The typed arguments and more, all by name."""
+        unnamed = [each.name for each in self.signature.parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
+        arguments: dict[str, Any] = {}
+        with self._explained():
+            for name, value in [*_typed(self.listed), *more.items()]:
+                if not name and not unnamed:
+                    raise ValueError(f"the value {value!r} needs its name before it")
+                name = name or unnamed.pop(0)
+                self.check_name(name)
+                if name in arguments:
+                    raise ValueError(f"{name} is given twice")
+                arguments[name] = value
+            self.signature.bind(**arguments)
+        return arguments
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            typed = f"{self.name}:{self.listed}".removesuffix(":")
+            raise ValueError(f"{self.kind} {typed}: {error}\nUsage: {self.usage}") from None
 
 
-def build(kind: str, spec: str, namespace: ModuleType) -> Any:
-    name, _, listed = (part.strip() for part in spec.partition(":"))
-    valid = factories(namespace)
-    if namespace is envs:
-        valid["gymnasium"] = gymnasium_mdp
-        if file := _FILE.fullmatch(spec.strip()):
-            return _read(file["path"], file["listed"] or "")
-    factory = valid[one_of(kind, name.lower().replace("-", "_"), valid)]
-    try:
-        accepted = signature(factory)
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in accepted.parameters.values())
-        values, keywords = _arguments(listed, None if takes_any else list(accepted.parameters))
-        accepted.bind(*values, **keywords)
-        if "key" in inspect.signature(factory).parameters:
-            values.insert(0, _key(keywords.pop("seed", _SEED.default)))
-        return factory(*values, **keywords)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{kind} {spec}: {error}\nUsage: {name}{signature(factory)}") from None
+def build_all(kind: str, texts: list[str]) -> dict[str, Any]:
+    """What each text names, labelled with that text."""
+    return without_repeats(kind, [(text, Spec.parse(kind, text).build()) for text in texts])
 
 
-def _read(path: str, listed: str) -> Any:
-    values, keywords = _arguments(listed, list(inspect.signature(read_mdp).parameters)[1:])
-    if values:
-        raise ValueError(f"{path}: the options of a file need their names, as in {path}:reward_range=(0,10),start=3")
-    return read_mdp(path, **keywords)
+def without_repeats(kind: str, named: list[tuple[str, Any]]) -> dict[str, Any]:
+    if named:
+        refuse_repeats(kind, [label for label, _ in named])
+    return dict(named)
+
+
+def with_arguments(text: str, arguments: dict[str, Any]) -> str:
+    """A spec as it would be typed with more arguments.
+
+    >>> with_arguments("riverswim:6", {"variant": "bourel", "range": (0, 2), "horizon": ...})
+    'riverswim:6,variant=bourel,range=(0, 2),horizon=...'
+    """
+
+    def as_typed(value: Any) -> str:
+        is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w-]*", value)
+        return "..." if value is ... else value if is_word else repr(value)
+
+    listed = ",".join(f"{name}={as_typed(value)}" for name, value in arguments.items())
+    return text + ("," if ":" in text else ":") * bool(listed) + listed
 
 
 def _key(seed: Any) -> jax.Array:
@@ -67,22 +144,22 @@ def _key(seed: Any) -> jax.Array:
     return jax.random.key(int(seed))
 
 
-def _arguments(listed: str, names: list[str] | None) -> tuple[list[Any], dict[str, Any]]:
-    """The values without a name and those with one, which must be among the names unless these are None."""
-    values, keywords = [], {}
-    for item in filter(str.strip, _COMMA_OUTSIDE_BRACKETS.split(listed)):
-        name, is_keyword, text = (part.strip() for part in item.rpartition("="))
-        if not is_keyword:
-            values.append(_value(text))
-        elif (name if names is None else one_of("argument", name, names)) in keywords:
-            raise ValueError(f"{name} is given twice")
+def _typed(listed: str) -> Iterator[tuple[str, Any]]:
+    """The name, which may be empty, and the value of each argument. A comma inside brackets or quotes ends none."""
+    items, depth = [""], 0
+    for token in re.findall(r"""(?<!\w)(?:'[^']*'|"[^"]*")|.""", listed, re.DOTALL):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and depth == 0:
+            items.append("")
         else:
-            keywords[name] = _value(text)
-    return values, keywords
+            items[-1] += token
+    for item in filter(str.strip, items):
+        named = re.fullmatch(r"\s*([\w-]+)\s*=(.*)", item, re.DOTALL)
+        yield (named[1], _value(named[2].strip())) if named else ("", _value(item.strip()))
 
 
 def _value(text: str) -> Any:
-    """A number, boolean or list if the text is one, and otherwise the text."""
+    """A number, boolean, list or mapping if the text is one, and otherwise the text."""
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
     except (ValueError, SyntaxError):

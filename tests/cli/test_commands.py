@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import jaxregret as rg
-from jaxregret.cli import main, specs
+from jaxregret.cli import main
+from jaxregret.cli.specs import Spec
 
 RUN = ["run", "--env", "riverswim:6", "--learner", "ucrl2:delta=0.05", "--seeds", "8", "--horizon", "1e3", "--quiet"]
 
@@ -31,7 +32,6 @@ def test_run_prints_and_writes_and_the_readers_agree(tmp_path, capsys):
     assert rg.load(out[1]).identical(dataset)
     assert main([*RUN, *out, "--horizon", "999", "--overwrite"]) == 0
     assert rg.load(out[1]).attrs["horizon"] == 999
-    plt.close("all")
 
 
 @pytest.mark.parametrize(
@@ -42,10 +42,10 @@ def test_run_prints_and_writes_and_the_readers_agree(tmp_path, capsys):
         (["--env", "riverswim:six"], "states must be a whole number, got 'six'"),
         (["--env", "riverswim:6,variant=x"], "Valid: osband, bourel, strehl-littman, ergodic"),
         (["--learner", "ucrl2:detla=0.1"], "unknown argument 'detla'. Did you mean 'delta'?"),
-        (["--learner", "ucrl2:0.1"], "Usage: ucrl2(*, delta=0.05"),
+        (["--learner", "ucrl2:0.1"], "0.1 needs its name before it\nUsage: ucrl2:delta=0.05,"),
         (["--learner", "ucrl2:delta=2"], "delta must lie in (0, 1), got 2"),
         (["--learner", "fixed"], "missing a required argument: 'policy'"),
-        (["--learner", "ucrl2:delta=0.05"], "is given twice"),
+        (["--learner", "ucrl2:delta=0.05"], "is given 2 times"),
         (["--horizon", "1e10"], "above the limit"),
         (["--horizon", "inf"], "whole number"),
         (["--out", __file__], "is a file"),
@@ -57,10 +57,10 @@ def test_a_mistake_gets_one_message(extra, message, capsys):
 
 
 def test_specs_as_people_type_them():
-    policy = specs.build("learner", " Fixed : [[0.5, 0.5], [1, 0]] ", rg.learners).policy
+    policy = Spec.parse("learner", " Fixed : [[0.5, 0.5], [1, 0]] ").build().policy
     np.testing.assert_array_equal(policy, [[0.5, 0.5], [1, 0]])
-    assert specs.build("learner", "epsilon-greedy:epsilon = .2, discount=0.5,", rg.learners).planner.epsilon == 0.2
-    first, second = (specs.build("environment", f"garnet:4,seed={seed}", rg.envs) for seed in (0, 1))
+    assert Spec.parse("learner", "epsilon-greedy:epsilon = .2, discount=0.5,").build().planner.epsilon == 0.2
+    first, second = (Spec.parse("environment", f"garnet:4,seed={seed}").build() for seed in (0, 1))
     assert first.num_states == 4
     assert (first.rewards != second.rewards).all()
 
@@ -68,7 +68,7 @@ def test_specs_as_people_type_them():
 def test_list_names_everything(capsys):
     assert main(["list"]) == 0
     assert {"riverswim", "garnet", "ucrl2"} <= {
-        line.split("(")[0].strip() for line in capsys.readouterr().out.split("\n")
+        line.split(":")[0].strip() for line in capsys.readouterr().out.split("\n")
     }
 
 

@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
@@ -28,7 +27,6 @@ def test_summary_exports_its_table(tmp_path):
 )
 def test_plot_draws_the_kind(options, words, tmp_path):
     assert main(["plot", "study.nc", "--out", "a.svg", *options]) == 0
-    plt.close("all")
     assert words in (tmp_path / "a.svg").read_text()
 
 

@@ -71,6 +71,11 @@ def test_batches_and_lists_are_labelled():
     assert (design.envs.labels, design.learners.labels) == (["a[0]", "a[1]", "7"], ["ucrl", "uniform"])
 
 
+def test_a_label_names_no_setting_that_varies_over_its_grid():
+    learners = [rg.vary(rg.learners.ucrl2, scale=[0.1, 0.3]), rg.learners.ucrl2(scale=0.5)]
+    assert Design.of(RIVER, learners, 1, 1).learners.labels == ["ucrl2", "ucrl2(scale=0.5)"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

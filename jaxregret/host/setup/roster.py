@@ -47,9 +47,13 @@ class Roster:
         if isinstance(learners, Mapping):
             return cls._laid_out("learner", list(learners.items()), require_learner)
         listed = list(learners) if isinstance(learners, list | tuple) else [learners]
-        examples = [require_learner(_first_point(each)) for each in listed]
-        labels = [_distinct_label(example, examples) for example in examples]
-        return cls._laid_out("learner", list(zip(labels, listed, strict=True)), require_learner)
+        numbered = cls._laid_out("learner", list(enumerate(listed)), require_learner)
+        points = len(numbered.members) // len(listed)
+        labels = _distinct_labels(
+            [numbered.members[first : first + points] for first in range(0, len(numbered.members), points)]
+        )
+        refuse_repeats("learner", labels)
+        return dataclasses.replace(numbered, labels=labels)
 
     @classmethod
     def of_results(cls, dataset: xr.Dataset, dim: str) -> "Roster":
@@ -114,12 +118,6 @@ def _over_grid(entry: Any, axes: dict[str, list[Any]], require: Callable[[Any], 
     return [build(**{name: point[name] for name in varied.axes}) for point in points]
 
 
-def _first_point(entry: Any) -> Any:
-    if isinstance(entry, Varied):
-        return entry.factory(**{name: values[0] for name, values in entry.axes.items()})
-    return entry
-
-
 def _require_env(env: Any) -> MDP | Fresh:
     if (env.example if isinstance(env, Fresh) else require_mdp(env)).batch_shape:
         raise ValueError("a function given to vary or fresh must return one MDP, not a batch")
@@ -132,11 +130,21 @@ def _unbatched(label: str, env: Any) -> list[tuple[str, Any]]:
     return [each for index, part in enumerate(env.unstack()) for each in _unbatched(f"{label}[{index}]", part)]
 
 
-def _distinct_label(learner: Learner, everyone: list[Learner]) -> str:
-    """The learner's name, with the settings that tell it from others of that name."""
-    own, namesakes = _settings(learner), [_settings(other) for other in everyone if other.name == learner.name]
-    differing = [f"{name}={value}" for name, value in own if any((name, value) not in other for other in namesakes)]
-    return f"{learner.name}({', '.join(differing)})" if differing else learner.name
+def _distinct_labels(grids: list[list[Learner]]) -> list[str]:
+    """Each learner's name, with the settings that tell it from others of that name and hold all over its grid."""
+    names = [grid[0].name for grid in grids]
+    fixed = [_common_settings(grid) if names.count(name) > 1 else [] for name, grid in zip(names, grids, strict=True)]
+    labels = []
+    for name, own in zip(names, fixed, strict=True):
+        namesakes = [settings for other, settings in zip(names, fixed, strict=True) if other == name]
+        differing = ["=".join(setting) for setting in own if any(setting not in other for other in namesakes)]
+        labels.append(f"{name}({', '.join(differing)})" if differing else name)
+    return labels
+
+
+def _common_settings(grid: list[Learner]) -> list[tuple[str, str]]:
+    first, *others = map(_settings, grid)
+    return [setting for setting in first if all(setting in other for other in others)]
 
 
 def _settings(part: Any) -> dict[tuple[str, str], None]:

@@ -2,21 +2,31 @@ import sys
 
 import pytest
 
-import jaxregret as rg
-from jaxregret.cli import main, specs
+from jaxregret.cli import main
+from jaxregret.cli.specs import NAMESPACES, Spec, factories
+from jaxregret.host.setup.configuration import as_json
 
 
 def test_a_file_takes_options_after_a_colon(tmp_path):
     path = tmp_path / "my v1.2, final" / "two.states.csv"
     path.parent.mkdir()
     path.write_text("state,action,next_state,probability,reward\na,go,b,1,0\nb,go,a,1,1\n")
-    assert specs.build("environment", str(path), rg.envs).start.tolist() == [1, 0]
-    mdp = specs.build("environment", f"{path}:start=b,reward_range=(0, 2.5)", rg.envs)
+    assert Spec.parse("environment", str(path)).build().start.tolist() == [1, 0]
+    mdp = Spec.parse("environment", f"{path}:start=b,reward_range=(0, 2.5)").build()
     assert (mdp.start.tolist(), mdp.reward_range.tolist()) == ([0, 1], [0, 2.5])
+    mdp = Spec.parse("environment", f"{path}:start={{'a': 0.25, 'b': 0.75}},noise=uniform").build()
+    assert (mdp.start.tolist(), mdp.noise) == ([0.25, 0.75], "uniform")
+
+
+def test_every_listed_usage_can_be_typed():
+    for kind, namespace in NAMESPACES.items():
+        for name, factory in factories(namespace).items():
+            if "..." not in (usage := Spec.parse(kind, name).usage) and "seed=" not in usage:
+                assert as_json(Spec.parse(kind, usage).build()) == as_json(factory())
 
 
 def test_gymnasium_takes_its_own_options():
-    mdp = specs.build("environment", "gymnasium:FrozenLake-v1,is_slippery=false,map_name=8x8,start=1", rg.envs)
+    mdp = Spec.parse("environment", "gymnasium:FrozenLake-v1,is_slippery=false,map_name=8x8,start=1").build()
     assert (mdp.successors.shape, mdp.start.tolist()[1]) == ((53, 4, 1), 1)
 
 
@@ -31,7 +41,7 @@ def test_gymnasium_takes_its_own_options():
         ("gymnasium", "missing a required argument: 'name'"),
         ("absent.csv", "there is no file absent.csv"),
         ("absent.csv:strat=1", "Did you mean 'start'?"),
-        ("absent.csv:1", "need their names"),
+        ("absent.csv:1", "needs its name"),
     ],
 )
 def test_a_mistake_gets_one_message(spec, message, capsys):
@@ -42,4 +52,4 @@ def test_a_mistake_gets_one_message(spec, message, capsys):
 def test_without_gymnasium_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     with pytest.raises(ValueError, match=r"jaxregret\[gymnasium\]"):
-        specs.build("environment", "gymnasium:Taxi-v4", rg.envs)
+        Spec.parse("environment", "gymnasium:Taxi-v4").build()

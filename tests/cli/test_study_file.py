@@ -1,9 +1,9 @@
-import matplotlib.pyplot as plt
 import pytest
 import xarray as xr
 
 import jaxregret as rg
 from jaxregret.cli import main, parser, plans
+from jaxregret.cli.study_file import read_study_file
 
 STUDY = """
 seeds = "4:10"
@@ -34,7 +34,6 @@ def test_a_file_describes_a_study_whose_results_run_again_and_merge(tmp_path):
     envs = {"riverswim:variant=bourel": rg.envs.riverswim(variant="bourel")}
     learners = {"UCRL2": rg.vary(rg.learners.ucrl2, delta=0.1, scale=[0.1, 0.5])}
     xr.testing.assert_identical(rg.load(both), rg.study(envs, learners, seeds=10, horizon=1000, progress=False))
-    plt.close("all")
 
 
 def test_fresh_mdps_and_measures_and_flags_that_override(tmp_path):
@@ -48,6 +47,16 @@ def test_fresh_mdps_and_measures_and_flags_that_override(tmp_path):
     assert (list(design.measures), design.seeds.tolist()) == (["epsilon_regret"], [0, 1, 2])
 
 
+def test_values_reach_an_environment_as_the_file_has_them(tmp_path):
+    (tmp_path / "m.csv").write_text(
+        'state,action,next_state,probability,reward\n"a, b=c",go,true,1,0\ntrue,go,"a, b=c",1,1'
+    )
+    starts = ['"true"', '"a, b=c"', '{ "a, b=c" = 0.25, true = 0.75 }']
+    (tmp_path / "a.toml").write_text("".join(f'[[env]]\nname = "m.csv"\nstart = {start}\n' for start in starts))
+    mdps = read_study_file(tmp_path / "a.toml")["env"].values()
+    assert [mdp.start.tolist() for mdp in mdps] == [[0, 1], [1, 0], [0.25, 0.75]]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -57,9 +66,10 @@ def test_fresh_mdps_and_measures_and_flags_that_override(tmp_path):
         ("label", "lable", "Did you mean 'label'?"),
         ("scale", "scael", "Did you mean 'scale'?"),
         ("delta = 0.1", "scale = 1", "both on its own and in its grid"),
+        ("[0.1, 0.5]", "0.1", "must be a list of values"),
         ("delta = 0.1", "seeds = 5", "move it above the first table"),
         ("delta = 0.1", "delta = 0,1", "line 13"),
-        ('variant = "bourel"', "fresh = true", "unknown random environment 'riverswim'"),
+        ('variant = "bourel"', "fresh = true", "fresh needs a random environment"),
         ('"4:10"', '"4-10"', "a range such as 1000:2000"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Environments that the command takes from other packages."""
+"""The environment `gymnasium:NAME`."""
 
 import contextlib
 import inspect

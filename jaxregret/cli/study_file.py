@@ -1,0 +1,64 @@
+"""A study described in a TOML file."""
+
+import functools
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import jaxregret as rg
+from jaxregret.cli.specs import Spec, with_arguments, without_repeats
+from jaxregret.core.checks import one_of
+
+SETTINGS = ("seeds", "horizon", "times", "out")
+_KINDS = {"env": "environment", "learner": "learner", "measure": "measure"}
+# The keys of a table that are not arguments of what it names, and the type of each.
+_OWN_KEYS: dict[str, dict[str, type]] = {
+    "env": {"name": str, "label": object, "grid": dict, "fresh": bool},
+    "learner": {"name": str, "label": object, "grid": dict},
+    "measure": {"name": str, "label": object},
+}
+_LARGEST_FILE = 10**7
+
+
+def read_study_file(path: Path) -> dict[str, Any]:
+    """The file's settings, and for each kind of table what it names, by label. Paths start from the file's folder."""
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ValueError(f"it is above the limit of {_LARGEST_FILE:,} bytes")
+        given = _in_lower_case(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        for key in given:
+            one_of("key", key, (*SETTINGS, *_KINDS))
+        for table in _KINDS:
+            entries = given.get(table, [])
+            entries = entries if isinstance(entries, list) else [entries]
+            given[table] = without_repeats(table, [_entry(table, entry, path.parent) for entry in entries])
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from None
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    return given | ({"out": path.parent / Path(str(given["out"])).expanduser()} if "out" in given else {})
+
+
+def _in_lower_case(table: dict[str, Any]) -> dict[str, Any]:
+    return without_repeats("key", [(key.lower(), value) for key, value in table.items()])
+
+
+def _entry(table: str, entry: Any, folder: Path) -> tuple[str, Any]:
+    """The label of one table, and what it names."""
+    arguments, types = _in_lower_case(entry) if isinstance(entry, dict) else {"name": entry}, _OWN_KEYS[table]
+    own = {key: arguments.pop(key) for key in types if key in arguments}
+    if "name" not in own or not all(isinstance(value, types[key]) for key, value in own.items()):
+        raise ValueError(f'each [[{table}]] needs name = "..."; grid is a table, and fresh true or false: {entry}')
+    spec, grid = Spec.parse(_KINDS[table], own["name"], folder), _in_lower_case(own.get("grid", {}))
+    for key, values in grid.items():
+        if key in arguments:
+            raise ValueError(f"{key} of {spec.name} is given both on its own and in its grid")
+        if not isinstance(values, list):
+            raise ValueError(f"{key} in the grid of {spec.name} must be a list of values, got {values!r}")
+    for key in [*arguments, *grid]:
+        if key in SETTINGS and key not in spec.signature.parameters:
+            raise ValueError(f"{key} is inside a [[{table}]] table: move it above the first table")
+        spec.check_name(key, also_valid=types)
+    build = functools.partial(spec.fresh if own.get("fresh") else spec.build, **arguments)
+    label = own.get("label", spec.name if table == "measure" else with_arguments(own["name"], arguments))
+    return str(label), rg.vary(build, **grid) if grid else build()
