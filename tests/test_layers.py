@@ -1,41 +1,73 @@
 import ast
+import graphlib
 from pathlib import Path
 
 import pytest
 
 import jaxregret
 
-PACKAGE = Path(jaxregret.__file__).parent
-HOST_EDGE = {"host", "plot", "testing", "cli", "__main__", "__init__"}
+ROOT = Path(jaxregret.__file__).parent.parent
 LAYERS = [
-    {"core"},
-    {"model"},
-    {"envs"},
-    {"exact"},
-    {"ingredients"},
-    {"learners"},
-    {"engine"},
-    {"measures", "proof", "bounds", "sensitivity"},
-    HOST_EDGE,
+    ["core"],
+    ["model"],
+    ["envs"],
+    ["exact"],
+    ["ingredients"],
+    ["learners"],
+    ["engine"],
+    ["measures", "proof", "bounds", "sensitivity"],
+    ["host.readers", "host"],
+    ["host.setup"],
+    ["host.storage"],
+    ["host.running"],
+    ["host.reports"],
+    ["plot", "testing"],
+    ["cli"],
+    ["__main__"],
 ]
 DEPTH = {folder: depth for depth, folders in enumerate(LAYERS) for folder in folders}
+HOST_ONLY = {"matplotlib", "pandas", "tqdm", "xarray"}
+
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "jaxregret").rglob("*.py")
+}
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+def imported(node):
+    """The modules that a piece of code imports when it runs, also inside its functions."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        assert not node.level, "imports are absolute"
+        for name in (f"{node.module}.{alias.name}" for alias in node.names):
+            yield name if name in FILES else node.module
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imported(child)
 
 
-@pytest.mark.parametrize("folder", sorted({path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}))
+IMPORTS = {
+    module: set(imported(ast.parse(path.read_bytes()))) for module, path in FILES.items() if module != "jaxregret"
+}
+
+
+def depth(module):
+    parts = module.split(".")[1:]
+    if not parts:
+        return DEPTH["host.setup"]  # which reads the version; the other names of the top level load lazily
+    return DEPTH[".".join(parts[:2]) if parts[0] == "host" else parts[0]]
+
+
+@pytest.mark.parametrize("folder", sorted({module.split(".")[1] for module in IMPORTS}))
 def test_a_layer_imports_only_from_earlier_ones(folder):
-    own = folder.removesuffix(".py")
-    for path in [PACKAGE / folder] if own != folder else (PACKAGE / folder).rglob("*.py"):
-        for top, inner, *_ in ([*name, "__init__"] for name in imported(path)):
-            if top == "jaxregret":
-                assert DEPTH.get(inner, DEPTH["__init__"]) <= DEPTH[own], f"{path.name} imports {inner}"
-            assert own in HOST_EDGE or top not in {"matplotlib", "pandas", "tqdm", "xarray"}, (
-                f"{path.name} imports {top}"
-            )
+    for module in (module for module in IMPORTS if module.split(".")[1] == folder):
+        for other in IMPORTS[module]:
+            if other in FILES:
+                assert depth(other) <= depth(module), f"{module} imports {other}"
+            elif other.split(".")[0] in HOST_ONLY:
+                assert depth(module) >= DEPTH["host"], f"{module} imports {other}"
+
+
+def test_no_modules_import_each_other():
+    graphlib.TopologicalSorter(IMPORTS).prepare()  # its CycleError names the modules
