@@ -10,7 +10,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from jaxregret.core.checks import number
-from jaxregret.plot.style import MOST_PANELS
+from jaxregret.host.reports.table import readable
+from jaxregret.plot import style
 from jaxregret.sensitivity.gradient import RegretGradient
 
 _MOST_LABELLED = 8  # with more states than this, a cell has no room for its numbers
@@ -38,7 +39,8 @@ def sensitivity(found: RegretGradient, /, *, confidence: float = 0.95, ax: Any =
         raise ValueError("there is nothing to draw: every transition is certain or impossible, or the runs failed")
     low, high = map(np.asarray, found.interval(1 - (1 - number("confidence", confidence, "(0, 1)")) / entries))
     clear = (low > 0) | (high < 0)
-    axes, norm = _panels(shape[1], ax), CenteredNorm(halfrange=np.nanmax(abs(gradient)) or 1)
+    axes = style.panels(shape[1], ax, width=4.2, height=4.4, margin=1.3)
+    norm = CenteredNorm(halfrange=np.nanmax(abs(gradient)) or 1)
     for action, panel in enumerate(axes):
         image = panel.imshow(gradient[:, action], cmap=plt.get_cmap("RdBu_r").with_extremes(bad="0.85"), norm=norm)
         _mark(panel, gradient[:, action], stderr[:, action], clear[:, action], norm)
@@ -49,20 +51,7 @@ def sensitivity(found: RegretGradient, /, *, confidence: float = 0.95, ax: Any =
         f"∂ expected regret / ∂ probability\nframed: beyond noise at {100 * confidence:g}%; grey: probability 0 or 1"
     )
     axes[0].figure.colorbar(image, ax=axes, label=label, shrink=0.9)
-    return axes[0] if len(axes) == 1 else np.array(axes)
-
-
-def _panels(actions: int, ax: Any) -> list[Axes]:
-    if ax is not None:
-        if np.size(ax) != actions:
-            raise ValueError(f"the plot needs {actions} axes, one for each action, but got {np.size(ax)}")
-        return list(np.ravel(ax))
-    if actions > MOST_PANELS:
-        raise ValueError(f"{actions} panels are above the limit of {MOST_PANELS}: pass your own axes")
-    columns = min(actions, 3)
-    rows = -(-actions // columns)
-    figure = plt.figure(figsize=(1.3 + 4.2 * columns, 4.4 * rows), layout="constrained")
-    return [figure.add_subplot(rows, columns, action + 1) for action in range(actions)]
+    return style.one_or_all(axes)
 
 
 def _mark(ax: Axes, gradient: np.ndarray, stderr: np.ndarray, clear: np.ndarray, norm: CenteredNorm) -> None:
@@ -73,10 +62,6 @@ def _mark(ax: Axes, gradient: np.ndarray, stderr: np.ndarray, clear: np.ndarray,
         return
     for state, successor in np.argwhere(np.isfinite(gradient)):
         value, noise = gradient[state, successor], stderr[state, successor]
-        text = f"{_rounded(value, 3)}\n± {_rounded(noise, 2)}"
+        text = f"{readable(value, 3)}\n± {readable(noise, 2)}"
         color = "white" if abs(value) > 0.6 * norm.halfrange else "black"
         ax.text(successor, state, text, ha="center", va="center", fontsize="x-small", color=color)
-
-
-def _rounded(value: float, digits: int) -> str:
-    return f"{float(f'{value:.{digits}g}'):,.6g}"

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxregret.host.reports.auditing import Audit
+from jaxregret.host.reports.table import readable
+from jaxregret.plot import style
 
 _LABELS = {
     "gap regret": "measured gap regret",
@@ -32,22 +33,20 @@ def audit(result: Audit, /, *, ax: Any = None) -> np.ndarray:
     """
     if not isinstance(result, Audit):
         raise TypeError(f"expected the result of jaxregret.audit, got {type(result).__name__}")
-    axes = np.ravel(plt.subplots(1, 2, figsize=(12, 4.4), layout="constrained")[1] if ax is None else ax)
-    if len(axes) != 2:
-        raise ValueError(f"the plot needs 2 axes, but got {len(axes)}")
     means = result.ladder.mean("seed", skipna=False).dropna("t")
     if not means.size:
         raise ValueError("no recorded time falls within the epochs that were kept: raise max_epochs")
+    axes = style.panels(2, ax, width=6, height=4.4, margin=0)
     _draw_curves(axes[0], means, result)
     _draw_factors(axes[1], means.isel(t=-1))
-    return axes
+    return np.array(axes)
 
 
 def _draw_curves(ax: Axes, means: xr.DataArray, result: Audit) -> None:
     for index, (step, label) in enumerate(_LABELS.items()):
         curve = means.sel(step=step)
-        style: dict[str, Any] = {"color": f"C{index - 1}"} if index else {"color": "black", "linewidth": 3}
-        ax.plot(curve["t"], curve.where(curve > 0), label=label, **style)
+        looks: dict[str, Any] = {"color": f"C{index - 1}"} if index else {"color": "black", "linewidth": 3}
+        ax.plot(curve["t"], curve.where(curve > 0), label=label, **looks)
     ax.plot(means["t"], float(np.ptp(result.mdp.reward_range)) * means["t"], ":", color="grey", label="trivial bound")
     verdict = f"{len(result.failures)} of the checks failed" if result.failures else "no check failed"
     ax.set(xscale="log", yscale="log", xlabel="steps, t", ylabel="regret, and bounds on it")
@@ -61,18 +60,14 @@ def _draw_factors(ax: Axes, final: xr.DataArray) -> None:
     factors, rows = levels[1:] / levels[:-1], np.arange(len(levels) - 1)
     ax.barh(rows, np.nan_to_num(factors, nan=1) - 1, left=1, color=[f"C{row}" for row in rows])
     for row, factor in zip(rows, factors, strict=True):
-        text = "no ratio: a mean is not positive" if np.isnan(factor) else _times(factor)
+        text = "no ratio: a mean is not positive" if np.isnan(factor) else f"×{readable(factor, 3)}"
         ax.annotate(text, (np.fmax(factor, 1), row), (4, 0), textcoords="offset points", va="center")
     total = levels[-1] / levels[0]
     ax.set_title(
-        f"Loss of each step at t = {int(final['t']):,}" + ("" if np.isnan(total) else f": {_times(total)} in all")
+        f"Loss of each step at t = {int(final['t']):,}" + ("" if np.isnan(total) else f": ×{readable(total, 3)} in all")
     )
     ax.set_xscale("log")
     ax.set_xlim(np.nanmin([*factors, 1]) / 1.1, 2.5 * np.nanmax([*factors, 4]))
     ax.set_yticks(rows, list(_LABELS.values())[1:])
     ax.set_xlabel("bound after the step / bound before it")
     ax.invert_yaxis()
-
-
-def _times(factor: float) -> str:
-    return f"×{factor:,.0f}" if factor >= 100 else f"×{factor:.3g}"

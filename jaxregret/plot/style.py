@@ -88,7 +88,7 @@ def panels(number: int, ax: Any, *, width: float = 5, height: float = 4.2, margi
             raise ValueError(f"the plot needs {number} axes, one for each panel, but got {len(given)}")
         return given
     if number > MOST_PANELS:
-        raise ValueError(f"{number} panels are above the limit of {MOST_PANELS}: choose some with dataset.sel(...)")
+        raise ValueError(f"{number} panels are above the limit of {MOST_PANELS}: select fewer, or pass your own axes")
     columns = num_columns(number)
     rows = math.ceil(number / columns)
     figure = plt.figure(figsize=(margin + width * columns, height * rows), layout="constrained")
