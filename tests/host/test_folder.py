@@ -53,13 +53,13 @@ def test_more_seeds_compute_only_the_new_ones_and_fewer_lose_none(tmp_path, comp
 
 
 def test_unfinished_work_is_guarded_like_finished_work(tmp_path, monkeypatch, computed):
-    interrupted(monkeypatch, range(100, 400), out=tmp_path, workers=1)
+    interrupted(monkeypatch, range(100, 700), out=tmp_path, workers=1)
     with pytest.raises(ValueError, match="holds a different study"):
         study(4, horizon=301, out=tmp_path)
     study(4, out=tmp_path)
     computed.clear()
-    study(range(100, 170), out=tmp_path)
-    assert sorted(computed) == list(range(164, 170))
+    study(range(100, 360), out=tmp_path)
+    assert sorted(computed) == list(range(356, 360))
 
 
 def test_a_journal_that_is_in_use_damaged_or_newer_is_named(tmp_path, monkeypatch):

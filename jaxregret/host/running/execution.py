@@ -61,7 +61,7 @@ class _Runner:
     def __init__(self, design: Design, lanes: Lanes, on_steps: Callable[[int], object]) -> None:
         self.design, self.lanes, self.on_steps = design, lanes, on_steps
         self.learners, self.envs = design.learners.members, design.envs.members
-        self.widths = [lanes.width(mdp, len(design.seeds)) for mdp in design.examples]
+        self.widths = [lanes.width(mdp, len(design.seeds), len(design.times)) for mdp in design.examples]
         self.horizon, self.x64 = int(design.times[-1]), jax.enable_x64.value
         self.cancelled, self.solving = threading.Event(), threading.Lock()
         self.worlds: dict[int, Any] = {}

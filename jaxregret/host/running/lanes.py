@@ -11,6 +11,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxregret.core import bits
+from jaxregret.core.native import native
 from jaxregret.engine import loop
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.result import Run
@@ -18,8 +19,8 @@ from jaxregret.engine.world import World, prepare
 from jaxregret.host.setup.families import Fresh
 from jaxregret.model.mdp import MDP
 
-# For one device: the most lanes, and the most lanes × slots of the MDP, which bounds the memory of a call.
-_CPU_LIMITS, _LOCKSTEP_LIMITS = (64, 2**22), (2**16, 2**27)
+# For one device: the most lanes, and the most lanes × numbers in a lane, which bounds the memory of a call.
+_CPU_LIMITS, _LOCKSTEP_LIMITS = (256, 2**20), (2**16, 2**27)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +30,15 @@ class Lanes:
     lockstep: bool
     devices: tuple[Any, ...]
 
-    def width(self, mdp: MDP, seeds: int) -> int:
+    def width(self, mdp: MDP, seeds: int, times: int) -> int:
         """The number of lanes. On a CPU an idle lane is free, so any number of seeds compiles the same."""
-        most, slots = _LOCKSTEP_LIMITS if self.lockstep else _CPU_LIMITS
         if self.lockstep:
-            most = min(most, 2 ** ((seeds - 1) // len(self.devices)).bit_length())
-        return len(self.devices) * max(1, min(most, slots // mdp.successors.size))
+            most, room = _LOCKSTEP_LIMITS
+            most, table = min(most, 2 ** ((seeds - 1) // len(self.devices)).bit_length()), mdp.successors.size
+        else:
+            # Only short runs on small MDPs gain from many lanes, so there is room for a learner that keeps dense rows.
+            (most, room), table = _CPU_LIMITS, mdp.mask.size * mdp.num_states
+        return len(self.devices) * max(1, min(most, room // (table + times)))
 
     def seats(self, seeds: int, width: int) -> np.ndarray:
         """The lane of each seed. They are dealt round the devices, so that all get the same load."""
@@ -53,7 +57,7 @@ class Lanes:
         def advance(job: loop.Job, own: Any, progress: loop.Progress, until: jax.Array) -> loop.Progress:
             return loop.advance(_with(job, own), progress, until, lockstep=self.lockstep)
 
-        return self._each(advance, job, own, progress, until)
+        return self._each(advance, job, own, progress, until, as_one_kernel=True)
 
     @functools.partial(jax.jit, static_argnums=0)
     def finish(self, job: loop.Job, own: Any, progress: loop.Progress) -> tuple[Run, jax.Array]:
@@ -64,13 +68,15 @@ class Lanes:
 
         return self._each(finish, job, own, progress)
 
-    def _each(self, function: Callable[..., Any], shared: Any, *per_lane: Any) -> Any:
-        def on_one_device(shared: Any, per_lane: tuple) -> Any:
+    def _each(self, function: Callable[..., Any], shared: Any, *per_lane: Any, as_one_kernel: bool = False) -> Any:
+        def over_lanes(shared: Any, per_lane: tuple) -> Any:
             def lane(arguments: tuple) -> Any:
                 return function(shared, *arguments)
 
             return jax.vmap(lane)(per_lane) if self.lockstep else lax.map(lane, per_lane)
 
+        # Otherwise XLA hands the slicing of each lane to other threads, which can cost as much as a short run.
+        on_one_device = native(over_lanes) if as_one_kernel and not self.lockstep else over_lanes
         if len(self.devices) == 1:
             return on_one_device(shared, per_lane)
         mesh, split = Mesh(np.array(self.devices), "lanes"), PartitionSpec("lanes")

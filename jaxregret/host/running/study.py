@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
-from jaxregret.core.checks import count
+from jaxregret.core.checks import count, one_of
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.simulation import is_lockstep
 from jaxregret.engine.times import Times
@@ -69,6 +69,8 @@ def rerun(dataset: xr.Dataset, *, seeds: Seeds | None = None, **options: Any) ->
 
     The options are those of `study` from `out` on. A learner of your own must be defined before this is called.
     """
+    for name in options:
+        one_of("option", name, [field.name for field in dataclasses.fields(Options)])
     return run_design(Design.of_results(dataset, seeds), Options(**options))
 
 
