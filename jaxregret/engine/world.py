@@ -9,7 +9,7 @@ from jaxregret.core import bits
 from jaxregret.core.derivatives import snap
 from jaxregret.core.pytree import PyTree
 from jaxregret.core.tables import NARROW, read
-from jaxregret.exact.iteration import over_batch
+from jaxregret.exact.batching import over_batch
 from jaxregret.exact.optimal import Solution, solve, step_losses
 from jaxregret.ingredients.experience import Known, Rows
 from jaxregret.model import rows
@@ -87,9 +87,12 @@ def half_width(unit_reward: jax.Array) -> jax.Array:
     return jnp.minimum(unit_reward, 1 - unit_reward)
 
 
-@over_batch
 def prepare(mdp: MDP) -> World:
-    solution = solve(mdp)
+    return _prepare(mdp, solve(mdp))
+
+
+@over_batch
+def _prepare(mdp: MDP, solution: Solution) -> World:
     low, high = mdp.reward_range
     unit_rewards = snap((mdp.rewards - low) / (high - low), mdp.rewards == high, 1)
     return World(

@@ -1,24 +1,22 @@
 """Every quantity of an MDP at once."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxregret.core.checks import Number, is_traced, number
 from jaxregret.core.pytree import PyTree, static
+from jaxregret.exact.batching import not_computed, over_batch
 from jaxregret.exact.chain import LONGEST_STAY
-from jaxregret.exact.discounted import solve_with_stopping, split_discount
+from jaxregret.exact.discounted import DiscountedSolution, solve_discounted
 from jaxregret.exact.enumeration import MAX_POLICIES, checked_limit, is_enumerable
 from jaxregret.exact.gaps import second_best_loss, smallest_gap
-from jaxregret.exact.graph import Kind, classify, is_ergodic
-from jaxregret.exact.hitting import optimal_part, three_times
+from jaxregret.exact.graph import Kind, classify
+from jaxregret.exact.hitting import diameter, optimal_part, optimal_times, worst_hitting_time
 from jaxregret.exact.information import exploration_cost, is_bernoulli_bandit, lai_robbins_constant
-from jaxregret.exact.iteration import over_batch
 from jaxregret.exact.mixing import slowest_mixing
-from jaxregret.exact.optimal import solve
-from jaxregret.model.mdp import MDP
+from jaxregret.exact.optimal import Solution, solve
+from jaxregret.model.mdp import MDP, require_mdp
 
 _LABELS = {
     "gain": "optimal gain",
@@ -75,7 +73,7 @@ class Analysis(PyTree):
     epsilon: jax.Array
     discount: jax.Array
     enumerated: jax.Array
-    _optimal_is_ergodic: jax.Array  # so that an infinite T_hit^* is an overflow
+    _optimal_kind: jax.Array  # of the MDP with only its optimal actions, which tells whether T_hit^* is finite
     max_policies: int = static()
 
     @property
@@ -120,7 +118,7 @@ class Analysis(PyTree):
         )
         overflows = {
             "diameter": self.kind >= Kind.COMMUNICATING,
-            "optimal_hitting_time": self._optimal_is_ergodic,
+            "optimal_hitting_time": self._optimal_kind == Kind.ERGODIC,
             "worst_hitting_time": self.kind == Kind.ERGODIC,
         }
         infinities = np.where(overflows.get(name, False), f"finite, but above {LONGEST_STAY:g}", "inf")
@@ -158,39 +156,37 @@ def analyze(
         max_policies: the mixing time, and the gain gap of an MDP that is not ergodic, take O(S³) for each
             deterministic policy. With more policies than this, they are not computed.
     """
-    epsilon = None if epsilon is None else number("epsilon", epsilon, "(0, inf)")
-    return _analyze(mdp, epsilon, *split_discount(discount), limit=checked_limit(max_policies))
-
-
-@functools.partial(over_batch, static=("limit",))
-def _analyze(mdp: MDP, epsilon: jax.Array | None, discount: jax.Array, stopping: jax.Array, *, limit: int) -> Analysis:
-    epsilon = jnp.ptp(mdp.reward_range) / 10 if epsilon is None else epsilon
+    ranges, limit = require_mdp(mdp).reward_range, checked_limit(max_policies)
+    epsilon = jnp.ptp(ranges, axis=-1) / 10 if epsilon is None else number("epsilon", epsilon, "(0, inf)")
+    epsilons, discounted = jnp.full(mdp.batch_shape, epsilon, float), solve_discounted(mdp, discount=discount)
     solution, kind = solve(mdp), classify(mdp)
-    shortest, optimal, longest = three_times(mdp, solution)
-    discounted = solve_with_stopping(mdp, discount, stopping)
-    values = jnp.where(discounted.converged, discounted.values, jnp.nan)
-    gain, bias, occupancy = (
-        jnp.where(solution.converged, x, jnp.nan) for x in (solution.gain, solution.bias, solution.occupancy)
-    )
+    times = optimal_times(mdp, solution)
     return Analysis(
         kind=kind,
-        gain=gain,
-        policy=solution.policy,
-        bias=bias,
-        stationary=occupancy.sum(-1),
-        diameter=shortest.max(),
-        optimal_hitting_time=optimal.max(),
-        worst_hitting_time=longest.max(),
+        **_of_solutions(mdp, solution, discounted),
+        diameter=diameter(mdp),
+        optimal_hitting_time=times.max((-2, -1)),
+        worst_hitting_time=worst_hitting_time(mdp),
         bellman_gap=smallest_gap(solution),
-        gain_gap=second_best_loss(mdp, solution, kind, optimal, limit),
-        mixing_time=slowest_mixing(mdp, epsilon, limit=limit),
-        discounted_value=(mdp.start * values).sum(),
-        discounted_values=values,
-        lai_robbins_constant=lai_robbins_constant(mdp) if is_bernoulli_bandit(mdp) else jnp.array(jnp.nan),
-        burnetas_katehakis_constant=exploration_cost(mdp, solution, kind),
-        epsilon=epsilon,
-        discount=discount,
-        _optimal_is_ergodic=is_ergodic(optimal_part(mdp, solution)),
+        gain_gap=second_best_loss(mdp, solution, kind, times, limit),
+        mixing_time=slowest_mixing(mdp, epsilons, limit),
+        lai_robbins_constant=lai_robbins_constant(mdp) if is_bernoulli_bandit(mdp) else not_computed(mdp),
+        burnetas_katehakis_constant=exploration_cost(mdp, solution, kind, known_rewards=True, known_support=False),
+        epsilon=epsilons,
+        discount=jnp.full(mdp.batch_shape, discount, float),
         enumerated=is_enumerable(mdp.mask, limit),
+        _optimal_kind=classify(optimal_part(mdp, solution)),
         max_policies=limit,
     )
+
+
+@over_batch
+def _of_solutions(mdp: MDP, solution: Solution, discounted: DiscountedSolution) -> dict[str, jax.Array]:
+    """The fields that are read off the two solutions. They are NaN where a solver did not converge."""
+    average = {"gain": solution.gain, "bias": solution.bias, "stationary": solution.occupancy.sum(-1)}
+    values = jnp.where(discounted.converged, discounted.values, jnp.nan)
+    return {name: jnp.where(solution.converged, value, jnp.nan) for name, value in average.items()} | {
+        "policy": solution.policy,
+        "discounted_value": (mdp.start * values).sum(),
+        "discounted_values": values,
+    }

@@ -10,28 +10,19 @@ Derivatives never pass through the elimination: they follow from its result, as 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 
 from jaxregret.core.derivatives import with_derivative
 from jaxregret.core.pytree import PyTree
+from jaxregret.core.tables import gather, read
 
 # A set of states that takes longer than this to leave counts as closed, which keeps float32 from overflowing.
 LONGEST_STAY = 1e30
+_PANEL = 64  # a chain of more than twice this many states is eliminated this many rows at a time
 
 
 def matmul(left: jax.Array, right: jax.Array) -> jax.Array:
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
-
-
-def eliminate(table: jax.Array, state: jax.Array, leaving: jax.Array) -> jax.Array:
-    """One pivot, on a state that is left with the given probability.
-
-    With the states in K eliminated, table[s, k] for k in K is the expected number of visits to k before the chain
-    is next outside K, and table[s, j] for j outside K is the probability that it is then in j.
-    """
-    here = jnp.arange(len(table)) == state
-    row = jnp.where(here, 1, table[state]) / leaving
-    others = jnp.where(here[None], 0, table) + table[:, state, None] * row[None]
-    return jnp.where(here[:, None], row[None], others)
 
 
 class Chain(PyTree):
@@ -92,22 +83,49 @@ def _changes(tables: tuple, transitions: jax.Array, change: jax.Array) -> tuple:
 
 
 def _reduce(transitions: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Eliminate all states that can be left, quickest first, so that each root is a state that is visited often."""
-    elsewhere = ~jnp.eye(len(transitions), dtype=bool)
+    """Eliminate all states that can be left, quickest first, so that each root is a state that is visited often.
 
-    def quickest(table: jax.Array, remaining: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        leaving = jnp.where(remaining[None] & elsewhere, table, 0).sum(-1)
-        duration = 1 + jnp.where(remaining[None], 0, table).sum(-1)
-        rates = jnp.where(remaining, leaving / duration, 0)
-        state = rates.argmax()
-        return state, leaving[state], rates[state]
+    With the states in K eliminated, table[s, k] for k in K is the expected number of visits to k before the chain
+    is next outside K, and table[s, j] for j outside K is the probability that it is then in j.
+    """
+    states = jnp.arange(len(transitions))
+    everyone = jnp.ones(len(states), bool)
+    if len(states) <= 2 * _PANEL:
+        return _pivots(transitions, states, everyone, 1 / LONGEST_STAY)
+
+    def one_panel(carry: tuple) -> tuple:
+        table, before, _ = carry
+        rates, quickest = lax.top_k(_exits(table, states, before)[1], _PANEL + 1)
+        # A state that has become far slower than one outside the panel waits for a later panel.
+        panel, floor = quickest[:-1], jnp.maximum(rates[-1] / 4, 1 / LONGEST_STAY)
+        rows, after = _pivots(table[panel], panel, before, floor)
+        gone = before & ~after
+        table = jnp.where(gone[None], 0, table) + matmul(jnp.where(gone[panel][None], table[:, panel], 0), rows)
+        return table.at[panel].set(rows), after, gone.any()
+
+    return lax.while_loop(lambda carry: carry[2], one_panel, (transitions, everyone, True))[:2]
+
+
+def _pivots(rows: jax.Array, states: jax.Array, remaining: jax.Array, floor: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    """Within the table's rows for some states, eliminate each of those that is left at a rate above the floor."""
 
     def pivot(carry: tuple) -> tuple:
-        table, remaining, (state, leaving, _) = carry
-        table, remaining = eliminate(table, state, leaving), remaining & elsewhere[state]
-        return table, remaining, quickest(table, remaining)
+        rows, remaining, _ = carry
+        leaving, rates = _exits(rows, states, remaining)
+        index = rates.argmax()
+        goes = read(rates, index) > floor
+        column = goes & (jnp.arange(len(remaining)) == read(states, index))
+        row = jnp.where(column, 1, read(rows, index)) / read(leaving, index)
+        others = jnp.where(column[None], 0, rows) + read(rows.T, read(states, index))[:, None] * row[None]
+        pivoted = jnp.where((jnp.arange(len(rows)) == index)[:, None], row[None], others)
+        return jnp.where(goes, pivoted, rows), remaining & ~column, goes
 
-    everyone = jnp.ones(len(transitions), bool)
-    start = transitions, everyone, quickest(transitions, everyone)
-    table, roots, _ = lax.while_loop(lambda carry: carry[2][2] > 1 / LONGEST_STAY, pivot, start)
-    return table, roots
+    return lax.while_loop(lambda carry: carry[2], pivot, (rows, remaining, True))[:2]
+
+
+def _exits(rows: jax.Array, states: jax.Array, remaining: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """For each row, the probability of moving on to another remaining state, and the same for each unit of time."""
+    elsewhere = states[:, None] != jnp.arange(len(remaining))[None]
+    leaving = jnp.where(remaining[None] & elsewhere, rows, 0).sum(-1)
+    duration = 1 + jnp.where(remaining[None], 0, rows).sum(-1)
+    return leaving, jnp.where(gather(remaining, states), leaving / duration, 0)

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 
 from jaxregret.core.checks import Number, number
 from jaxregret.core.pytree import PyTree
+from jaxregret.exact.batching import over_batch
 from jaxregret.exact.chain import Chain, matmul
 from jaxregret.exact.evaluation import chain_under, checked_policy
-from jaxregret.exact.iteration import drift, over_batch, rounding
+from jaxregret.exact.iteration import drift, rounding
 from jaxregret.exact.optimal import solve
 from jaxregret.model.mdp import MDP
 
@@ -38,7 +39,7 @@ class DiscountedSolution(PyTree):
 
 def solve_discounted(mdp: MDP, *, discount: Number) -> DiscountedSolution:
     """Solve an MDP, or a batch, for the expected Σ γ^t r_t from t = 0, with a discount γ in [0, 1)."""
-    return solve_with_stopping(mdp, *split_discount(discount))
+    return _solve_discounted(mdp, **_split_discount(discount))
 
 
 def discounted_values(mdp: MDP, policy: Any, *, discount: Number) -> jax.Array:
@@ -48,19 +49,17 @@ def discounted_values(mdp: MDP, policy: Any, *, discount: Number) -> jax.Array:
     >>> print(f"{discounted_values(bandit([0.9, 0.8]), [1], discount=0.99)[0]:.3f}")
     80.000
     """
-    return _values(mdp, checked_policy(mdp, policy), *split_discount(discount))
+    return _values(mdp, policy=checked_policy(mdp, policy), **_split_discount(discount))
 
 
-def split_discount(discount: Number) -> tuple[Number, Number]:
+def _split_discount(discount: Number) -> dict[str, Number]:
     """γ and 1 − γ. The second is taken before γ is rounded to float32."""
     discount = number("discount", discount, "[0, 1)")
-    return discount, 1 - discount
+    return {"discount": discount, "stopping": 1 - discount}
 
 
 @over_batch
-def solve_with_stopping(mdp: MDP, discount: jax.Array, stopping: jax.Array) -> DiscountedSolution:
-    """`solve_discounted`, given both γ and 1 − γ."""
-
+def _solve_discounted(mdp: MDP, *, discount: jax.Array, stopping: jax.Array) -> DiscountedSolution:
     # Let every step lead to state 0 with probability 1 − γ. The bias of that MDP is V but for a constant, and it stays
     # small as γ nears 1, so actions can still be told apart.
     def extended(slots: jax.Array, extra: jax.Array | int) -> jax.Array:
@@ -72,7 +71,7 @@ def solve_with_stopping(mdp: MDP, discount: jax.Array, stopping: jax.Array) -> D
         rewards=extended(mdp.rewards, mdp.mean_rewards),
     )
     solution = solve(restarting)
-    values = _values(mdp, solution.policy, discount, stopping)
+    values = _values(mdp, policy=solution.policy, discount=discount, stopping=stopping)
     # Two classes of equal gain are compared only to the precision of V, so the iteration may swap between ties.
     advantages = mdp.mean_rewards - stopping * values[:, None] + discount * drift(mdp, values, values)[0]
     is_tied = (jnp.where(mdp.mask, advantages, 0) <= rounding(abs(values).max())).all()
@@ -81,7 +80,7 @@ def solve_with_stopping(mdp: MDP, discount: jax.Array, stopping: jax.Array) -> D
 
 
 @over_batch
-def _values(mdp: MDP, policy: jax.Array, discount: jax.Array, stopping: jax.Array) -> jax.Array:
+def _values(mdp: MDP, *, policy: jax.Array, discount: jax.Array, stopping: jax.Array) -> jax.Array:
     transitions, rewards = chain_under(mdp, policy)
     until_stopped = jnp.pad(discount * transitions, (0, 1)).at[:-1, -1].set(stopping).at[-1, -1].set(1)
     values = matmul(Chain.of(until_stopped).visits[:-1, :-1], rewards)

@@ -1,12 +1,19 @@
-"""How far a law is, in Kullback-Leibler divergence, from any law with a better mean."""
+"""How far a law is, in Kullback-Leibler divergence, from any law with a better mean.
+
+One problem is solved in two forms, since a float holds either a small target or a small shortfall from it, not both.
+A learner's step needs the first, and speed. A lower bound is ruled by the second, and needs derivatives.
+"""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+from jaxregret.core.derivatives import implicit
 from jaxregret.core.tables import row_sum
 
 _MAX_STEPS = 64  # a law with two atoms takes 1; at worst y doubles at each step, from a rounding error up
+_BISECTIONS = 64
 
 
 def least_divergence(probabilities: jax.Array, drops: jax.Array, target: jax.Array) -> jax.Array:
@@ -54,3 +61,30 @@ def _best_offset(probabilities: jax.Array, drops: jax.Array, target: jax.Array) 
 
     start = 4 * jnp.finfo(target.dtype).eps * target, target < 1, 0
     return lax.while_loop(lambda carry: carry[1].any() & (carry[2] < _MAX_STEPS), refine, start)[0]
+
+
+def divergence_to_zero_mean(chances: jax.Array, outcomes: jax.Array, shortfall: jax.Array) -> jax.Array:
+    """The least KL from a law of Z ≤ 1 with mean −shortfall to one of mean 0: max E log(1 − x Z), x in [0, 1]."""
+    edge = 1 - jnp.finfo(outcomes.dtype).eps
+
+    def tilted(x: jax.Array, outcomes: jax.Array) -> jax.Array:
+        return jnp.minimum(x[..., None] * outcomes, edge)
+
+    def slope(x: jax.Array, chances: jax.Array, outcomes: jax.Array, shortfall: jax.Array) -> jax.Array:
+        return shortfall - (chances * outcomes * tilted(x, outcomes) / (1 - tilted(x, outcomes))).sum(-1)
+
+    def halve(_: jax.Array, ends: tuple) -> tuple:
+        middle = (ends[0] + ends[1]) / 2
+        rising = slope(middle, *lax.stop_gradient((chances, outcomes, shortfall))) > 0
+        return jnp.where(rising, middle, ends[0]), jnp.where(rising, ends[1], middle)
+
+    x, _ = lax.fori_loop(0, _BISECTIONS, halve, (jnp.zeros_like(shortfall), jnp.ones_like(shortfall)))
+    x = implicit(slope, x, (x > 0) & (x < edge), chances, outcomes, shortfall)
+    return x * shortfall - (chances * log_deficit(-tilted(x, outcomes))).sum(-1)
+
+
+def log_deficit(u: jax.Array) -> jax.Array:
+    """u − log(1 + u), with a small relative error even near 0. It uses log(1 + u) = 2 artanh(u / (2 + u))."""
+    v = u / (2 + u)
+    series = u * v - 2 * v**3 * jnp.polyval(1 / np.arange(15.0, 2, -2), v**2)
+    return jnp.where(abs(v) < 0.1, series, u - jnp.log1p(u))

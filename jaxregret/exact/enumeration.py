@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxregret.core.checks import count
+from jaxregret.core.checks import count, is_traced
 
 MAX_POLICIES = 4096
 _LARGEST_LIMIT = 2**24  # float32 counts exactly up to here
@@ -19,8 +20,14 @@ def checked_limit(max_policies: int) -> int:
     return limit
 
 
+def may_enumerate(mask: jax.Array, limit: int) -> bool:
+    """False if every MDP of a batch is known to have too many policies, so that no enumeration need compile."""
+    return limit > 0 and (is_traced(mask) or bool(np.any(is_enumerable(mask, limit))))
+
+
+@jax.jit
 def is_enumerable(mask: jax.Array, limit: int) -> jax.Array:
-    """Whether an [S, A] mask allows at most `limit` deterministic policies."""
+    """Whether a [..., S, A] mask allows at most `limit` deterministic policies."""
     return _number_of_policies(mask) <= limit
 
 
@@ -50,4 +57,4 @@ def each_policy(
 
 
 def _number_of_policies(mask: jax.Array) -> jax.Array:
-    return mask.sum(-1).astype(float).prod()
+    return mask.sum(-1).astype(float).prod(-1)

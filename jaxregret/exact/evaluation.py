@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxregret.core.checks import is_traced
 from jaxregret.core.pytree import PyTree
+from jaxregret.exact.batching import is_invalid, over_batch
 from jaxregret.exact.chain import Chain
-from jaxregret.exact.iteration import is_invalid, over_batch
 from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, require_mdp
 from jaxregret.model.policy import as_policy, check_fits
@@ -59,11 +59,11 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
     >>> evaluate(gadget(), [0, 0]).stationary.tolist()
     [0.5, 0.5]
     """
-    return _evaluate(mdp, checked_policy(mdp, policy))
+    return _evaluate(mdp, policy=checked_policy(mdp, policy))
 
 
 @over_batch
-def _evaluate(mdp: MDP, policy: jax.Array) -> Evaluation:
+def _evaluate(mdp: MDP, *, policy: jax.Array) -> Evaluation:
     transitions, rewards = chain_under(mdp, policy)
     chain = Chain.of(transitions)
     gains = chain.average(rewards)

@@ -6,17 +6,25 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxregret.core.derivatives import snap
 from jaxregret.core.tables import pick
+from jaxregret.exact.batching import may_be, over_batch
 from jaxregret.exact.chain import Chain, matmul
-from jaxregret.exact.enumeration import MAX_POLICIES, checked_limit, each_policy, is_enumerable, policy_at
+from jaxregret.exact.enumeration import (
+    MAX_POLICIES,
+    checked_limit,
+    each_policy,
+    is_enumerable,
+    may_enumerate,
+    policy_at,
+)
 from jaxregret.exact.graph import Kind, classify
 from jaxregret.exact.hitting import optimal_times
-from jaxregret.exact.iteration import drift, over_batch, transitions_under
+from jaxregret.exact.iteration import drift, transitions_under
 from jaxregret.exact.optimal import Solution, solve
 from jaxregret.model.mdp import MDP
 
 
-@over_batch
 def bellman_gap(mdp: MDP) -> jax.Array:
     """Φ: the smallest positive entry of `solve(mdp).gaps`, or inf if there is none.
 
@@ -27,8 +35,9 @@ def bellman_gap(mdp: MDP) -> jax.Array:
     return smallest_gap(solve(mdp))
 
 
+@jax.jit
 def smallest_gap(solution: Solution) -> jax.Array:
-    return jnp.where(solution.converged, _smallest_positive(solution.gaps), jnp.nan)
+    return jnp.where(solution.converged, _smallest_positive(solution.gaps, (-2, -1)), jnp.nan)
 
 
 def gain_gap(mdp: MDP, *, max_policies: int = MAX_POLICIES) -> jax.Array:
@@ -41,24 +50,25 @@ def gain_gap(mdp: MDP, *, max_policies: int = MAX_POLICIES) -> jax.Array:
         mdp: an MDP, or a batch.
         max_policies: an MDP that is not ergodic and has more deterministic policies gives NaN: not computed.
     """
-    return _gain_gap(mdp, limit=checked_limit(max_policies))
-
-
-@functools.partial(over_batch, static=("limit",))
-def _gain_gap(mdp: MDP, *, limit: int) -> jax.Array:
-    solution = solve(mdp)
+    limit, solution = checked_limit(max_policies), solve(mdp)
     return second_best_loss(mdp, solution, classify(mdp), optimal_times(mdp, solution), limit)
 
 
 def second_best_loss(mdp: MDP, solution: Solution, kind: jax.Array, times: jax.Array, limit: int) -> jax.Array:
     """Δ, given the [S, S] `optimal_times`."""
+    enumerates = may_be(kind, *range(Kind.MULTICHAIN, Kind.ERGODIC)) and may_enumerate(mdp.mask, limit)
+    return _second_best_loss(mdp, solution, kind, times, limit=limit if enumerates else 0)
+
+
+@functools.partial(over_batch, static=("limit",))
+def _second_best_loss(mdp: MDP, solution: Solution, kind: jax.Array, times: jax.Array, *, limit: int) -> jax.Array:
     is_ergodic = kind == Kind.ERGODIC
     enumerated = _least_loss(mdp, solution, limit, wanted=~is_ergodic) if limit else jnp.nan
-    loss = jnp.where(is_ergodic, loss_of_one_change(mdp, solution, times), enumerated)
+    loss = jnp.where(is_ergodic, _loss_of_one_change(mdp, solution, times), enumerated)
     return jnp.where(solution.converged, loss, jnp.nan)
 
 
-def loss_of_one_change(mdp: MDP, solution: Solution, times: jax.Array) -> jax.Array:
+def _loss_of_one_change(mdp: MDP, solution: Solution, times: jax.Array) -> jax.Array:
     """Δ of an ergodic MDP, given the [S, S] `optimal_times`.
 
     There, one improving change always raises the gain, so a second-best policy has just one pair with a gap. It
@@ -73,8 +83,9 @@ def loss_of_one_change(mdp: MDP, solution: Solution, times: jax.Array) -> jax.Ar
 def _least_loss(mdp: MDP, solution: Solution, limit: int, *, wanted: jax.Array) -> jax.Array:
     """Δ by enumeration. Derivatives pass through the second-best policy alone."""
     loss = functools.partial(_loss, *lax.stop_gradient((mdp, solution)))
-    second_best = policy_at(mdp.mask, each_policy(loss, mdp.mask, limit, wanted=wanted, fill=jnp.inf).argmin())
-    return jnp.where(is_enumerable(mdp.mask, limit), _loss(mdp, solution, second_best), jnp.nan)
+    losses = each_policy(loss, mdp.mask, limit, wanted=wanted, fill=jnp.inf)
+    least = snap(_loss(mdp, solution, policy_at(mdp.mask, losses.argmin())), True, losses.min())
+    return jnp.where(is_enumerable(mdp.mask, limit), least, jnp.nan)
 
 
 def _loss(mdp: MDP, solution: Solution, policy: jax.Array) -> jax.Array:
@@ -86,5 +97,5 @@ def _loss(mdp: MDP, solution: Solution, policy: jax.Array) -> jax.Array:
     return _smallest_positive(matmul(chain.visits, drops) + in_the_end)
 
 
-def _smallest_positive(values: jax.Array) -> jax.Array:
-    return jnp.where(values > 0, values, jnp.inf).min()
+def _smallest_positive(values: jax.Array, axes: tuple[int, ...] | None = None) -> jax.Array:
+    return jnp.where(values > 0, values, jnp.inf).min(axes)

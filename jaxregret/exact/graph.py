@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxregret.exact.iteration import is_invalid, over_batch
+from jaxregret.exact.batching import is_invalid, over_batch
 from jaxregret.model.mdp import MDP
 
 

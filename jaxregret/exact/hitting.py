@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxregret.exact.batching import is_invalid, over_batch
 from jaxregret.exact.chain import Chain
 from jaxregret.exact.evaluation import chain_under, checked_policy
 from jaxregret.exact.graph import is_ergodic, leads_to, routes
-from jaxregret.exact.iteration import drift, improved, is_invalid, over_batch, policy_iteration, transitions_under
+from jaxregret.exact.iteration import drift, improved, policy_iteration, transitions_under
 from jaxregret.exact.optimal import Solution, solve
 from jaxregret.model.mdp import MDP
 
@@ -25,16 +26,15 @@ def hitting_times(mdp: MDP, policy: Any) -> jax.Array:
     >>> hitting_times(gadget(0.25, 0.25), [1, 0]).tolist()
     [[0.0, 2.0], [4.0, 0.0]]
     """
-    return _hitting_times(mdp, checked_policy(mdp, policy))
+    return _hitting_times(mdp, policy=checked_policy(mdp, policy))
 
 
 @over_batch
-def _hitting_times(mdp: MDP, policy: jax.Array) -> jax.Array:
+def _hitting_times(mdp: MDP, *, policy: jax.Array) -> jax.Array:
     transitions, _ = chain_under(mdp, policy)
-    return lax.map(lambda target: times_to(transitions, target), jnp.arange(mdp.num_states)).T
+    return lax.map(lambda target: _times_to(transitions, target), jnp.arange(mdp.num_states)).T
 
 
-@over_batch
 def diameter(mdp: MDP) -> jax.Array:
     """The largest, over pairs of states, of the shortest expected time from one to the other: T_hit^min.
 
@@ -45,26 +45,24 @@ def diameter(mdp: MDP) -> jax.Array:
     >>> print(f"{diameter(riverswim(6)):.2f}")
     14.72
     """
-    return extreme_times(mdp, longest=False).max()
+    return _extreme_times(mdp, longest=False).max((-2, -1))
 
 
-@over_batch
 def worst_hitting_time(mdp: MDP) -> jax.Array:
     """T_hit^max: the longest expected time from one state to another under any policy. Finite if the MDP is ergodic.
 
     It is found by policy iteration for each target, in O(S⁴) and with no enumeration of policies.
     """
-    return extreme_times(mdp, longest=True).max()
+    return _extreme_times(mdp, longest=True).max((-2, -1))
 
 
-@over_batch
 def optimal_hitting_time(mdp: MDP) -> jax.Array:
     """T_hit^*: the longest expected time from one state to another under an optimal policy.
 
     Where actions tie it is the longest under any policy that plays only actions of gap 0, so it does not depend on
     how the actions are numbered. Always T_hit^min ≤ T_hit^* ≤ T_hit^max.
     """
-    return optimal_times(mdp, solve(mdp)).max()
+    return optimal_times(mdp, solve(mdp)).max((-2, -1))
 
 
 def optimal_part(mdp: MDP, solution: Solution) -> MDP:
@@ -74,18 +72,12 @@ def optimal_part(mdp: MDP, solution: Solution) -> MDP:
 
 def optimal_times(mdp: MDP, solution: Solution) -> jax.Array:
     """[S, S] the longest expected times among the policies that play only optimal actions."""
-    times = extreme_times(optimal_part(mdp, solution), longest=True)
-    return jnp.where(solution.converged, times, jnp.nan)
+    times = _extreme_times(optimal_part(mdp, solution), longest=True)
+    return jnp.where(solution.converged[..., None, None], times, jnp.nan)
 
 
-def three_times(mdp: MDP, solution: Solution) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """[S, S] the shortest times, the `optimal_times` and the longest, for the compilation of just one."""
-    cases = jnp.stack([mdp.mask, optimal_part(mdp, solution).mask, mdp.mask]), jnp.array([False, True, True])
-    shortest, optimal, longest = lax.map(lambda case: extreme_times(mdp.replace(mask=case[0]), longest=case[1]), cases)
-    return shortest, jnp.where(solution.converged, optimal, jnp.nan), longest
-
-
-def extreme_times(mdp: MDP, *, longest: bool | jax.Array) -> jax.Array:
+@over_batch
+def _extreme_times(mdp: MDP, *, longest: jax.Array) -> jax.Array:
     """[S, S] the shortest or longest expected time from each state to each. If any is infinite, all are set to inf."""
     states, fixed = jnp.arange(mdp.num_states), lax.stop_gradient(mdp)
     distances, policies = lax.map(lambda target: routes(fixed, target), states)
@@ -96,7 +88,7 @@ def extreme_times(mdp: MDP, *, longest: bool | jax.Array) -> jax.Array:
         allowed = fixed.mask & (states != target)[:, None] & finite
         step = _improvement(fixed, target, allowed, jnp.where(longest, 1, -1))
         policy, _, converged = policy_iteration(lambda policy: (step(policy), ()), policy)
-        return jnp.where(converged, times_to(transitions_under(mdp, policy), target), jnp.nan)
+        return jnp.where(converged, _times_to(transitions_under(mdp, policy), target), jnp.nan)
 
     times = lax.cond(
         finite,
@@ -124,7 +116,7 @@ def _improvement(mdp: MDP, target: jax.Array, allowed: jax.Array, sign: jax.Arra
     return step
 
 
-def times_to(transitions: jax.Array, target: jax.Array) -> jax.Array:
+def _times_to(transitions: jax.Array, target: jax.Array) -> jax.Array:
     """[S] the expected times to a target in a chain with [S, S] transitions."""
     arrived = jnp.arange(len(transitions)) == target
     stopped = jnp.where(arrived[:, None], arrived[None], transitions)

@@ -5,16 +5,14 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxregret.core.derivatives import implicit
+from jaxregret.exact.batching import is_invalid, may_be, not_computed, over_batch
+from jaxregret.exact.divergence import divergence_to_zero_mean, log_deficit
 from jaxregret.exact.graph import Kind, classify
-from jaxregret.exact.iteration import is_invalid, over_batch, rounding
+from jaxregret.exact.iteration import rounding
 from jaxregret.exact.optimal import Solution, solve
 from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, require_mdp
-
-_BISECTIONS = 64
 
 
 def lai_robbins_constant(mdp: MDP) -> jax.Array:
@@ -45,8 +43,8 @@ def _lai_robbins(mdp: MDP) -> jax.Array:
     best = jnp.where(exists, means, -jnp.inf).max()
     counts = exists & (means < best) & (best < high)  # if the best arm never fails, kl is infinite
     gaps, wins, losses = (jnp.where(counts, x, 1) for x in (best - means, means - low, high - means))
-    on_wins = jnp.where(wins > 0, wins * _log_deficit(gaps / jnp.where(wins > 0, wins, 1)), gaps)
-    divergences = (on_wins + losses * _log_deficit(jnp.where(counts, -gaps / losses, 0))) / (high - low)
+    on_wins = jnp.where(wins > 0, wins * log_deficit(gaps / jnp.where(wins > 0, wins, 1)), gaps)
+    divergences = (on_wins + losses * log_deficit(jnp.where(counts, -gaps / losses, 0))) / (high - low)
     return jnp.where(is_invalid(mdp), jnp.nan, jnp.where(counts, gaps / divergences, 0).sum())
 
 
@@ -63,18 +61,19 @@ def burnetas_katehakis_constant(mdp: MDP, *, known_rewards: bool = True, known_s
             may have any law within the reward range (Pesquerel and Maillard 2022).
         known_support: whether it is known which states each pair can lead to.
     """
-    return _burnetas_katehakis(mdp, known_rewards=bool(known_rewards), known_support=bool(known_support))
-
-
-@functools.partial(over_batch, static=("known_rewards", "known_support"))
-def _burnetas_katehakis(mdp: MDP, **knowledge: bool) -> jax.Array:
+    knowledge = {"known_rewards": bool(known_rewards), "known_support": bool(known_support)}
     return exploration_cost(mdp, solve(mdp), classify(mdp), **knowledge)
 
 
-def exploration_cost(
-    mdp: MDP, solution: Solution, kind: jax.Array, *, known_rewards: bool = True, known_support: bool = False
-) -> jax.Array:
+def exploration_cost(mdp: MDP, solution: Solution, kind: jax.Array, **knowledge: bool) -> jax.Array:
     """The Burnetas-Katehakis constant of an MDP that is solved and classified."""
+    return _exploration_cost(mdp, solution, kind, **knowledge) if may_be(kind, Kind.ERGODIC) else not_computed(mdp)
+
+
+@functools.partial(over_batch, static=("known_rewards", "known_support"))
+def _exploration_cost(
+    mdp: MDP, solution: Solution, kind: jax.Array, *, known_rewards: bool, known_support: bool
+) -> jax.Array:
     means, biases = mdp.mean_rewards, solution.bias[mdp.successors]
     rewards, weights = (means[..., None, None], jnp.ones((1, 1, 1, 1))) if known_rewards else _reward_laws(mdp)
     top_reward = means if known_rewards else mdp.reward_range[1]
@@ -89,33 +88,9 @@ def exploration_cost(
     chances = jnp.broadcast_to(mdp.probabilities[..., None] * weights, outcomes.shape).reshape(*gaps.shape, -1)
     headroom = jnp.where(counts, headroom, 1)
     outcomes = jnp.where(counts[..., None] & (chances > 0), outcomes.reshape(chances.shape), 0) / headroom[..., None]
-    divergences = jnp.where(counts, _least_divergence(chances, outcomes, gaps / headroom), 1)
+    divergences = jnp.where(counts, divergence_to_zero_mean(chances, outcomes, gaps / headroom), 1)
     total = jnp.where(counts, gaps / divergences, 0).sum()
     return jnp.where((kind == Kind.ERGODIC) & solution.converged, total, jnp.nan)
-
-
-def _least_divergence(chances: jax.Array, outcomes: jax.Array, shortfall: jax.Array) -> jax.Array:
-    """The least KL from a law of Z ≤ 1 with mean −shortfall to one with mean 0: max E log(1 − x Z) over x in [0, 1].
-
-    The constant is ruled by its smallest shortfall. So, unlike `divergence.least_divergence`, which is built for the
-    speed of a learner's step, this takes the shortfall itself and keeps its digits however small it is.
-    """
-    edge = 1 - jnp.finfo(outcomes.dtype).eps
-
-    def tilted(x: jax.Array, outcomes: jax.Array) -> jax.Array:
-        return jnp.minimum(x[..., None] * outcomes, edge)
-
-    def slope(x: jax.Array, chances: jax.Array, outcomes: jax.Array, shortfall: jax.Array) -> jax.Array:
-        return shortfall - (chances * outcomes * tilted(x, outcomes) / (1 - tilted(x, outcomes))).sum(-1)
-
-    def halve(_: jax.Array, ends: tuple) -> tuple:
-        middle = (ends[0] + ends[1]) / 2
-        rising = slope(middle, *lax.stop_gradient((chances, outcomes, shortfall))) > 0
-        return jnp.where(rising, middle, ends[0]), jnp.where(rising, ends[1], middle)
-
-    x, _ = lax.fori_loop(0, _BISECTIONS, halve, (jnp.zeros_like(shortfall), jnp.ones_like(shortfall)))
-    x = implicit(slope, x, (x > 0) & (x < edge), chances, outcomes, shortfall)
-    return x * shortfall - (chances * _log_deficit(-tilted(x, outcomes))).sum(-1)
 
 
 def _reward_laws(mdp: MDP) -> tuple[jax.Array, jax.Array]:
@@ -131,10 +106,3 @@ def _reward_laws(mdp: MDP) -> tuple[jax.Array, jax.Array]:
         weights = np.cosh(grid) / np.cosh(np.pi / 2 * np.sinh(grid)) ** 2
         return means + jnp.minimum(means - low, high - means) * nodes, jnp.asarray(weights / weights.sum())
     return means, jnp.ones_like(means)
-
-
-def _log_deficit(u: jax.Array) -> jax.Array:
-    """u − log(1 + u), with a small relative error even near 0. It uses log(1 + u) = 2 artanh(u / (2 + u))."""
-    v = u / (2 + u)
-    series = u * v - 2 * v**3 * jnp.polyval(1 / np.arange(15.0, 2, -2), v**2)
-    return jnp.where(abs(v) < 0.1, series, u - jnp.log1p(u))

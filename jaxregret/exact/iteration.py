@@ -1,8 +1,7 @@
 """What the exact solvers share: differences that know their rounding error, and Howard's policy iteration."""
 
-import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,40 +9,9 @@ from jax import lax
 
 from jaxregret.core.tables import pick
 from jaxregret.model import rows
-from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.model.mdp import MDP
 
 Result = TypeVar("Result")
-
-MOST_STATES = 10_000
-
-
-def over_batch(function: Callable[..., Result], static: tuple[str, ...] = ()) -> Callable[..., Result]:
-    """Jit a function of one MDP, and let it take a batch. Further arguments are shared by the batch.
-
-    The keyword arguments named in `static` are not traced. Labels are dropped, so that they compile nothing.
-    """
-
-    @functools.partial(jax.jit, static_argnames=static)
-    def mapped(mdp: MDP, *args: Any, **kwargs: Any) -> Result:
-        if mdp.batch_shape:
-            return jax.vmap(lambda one: mapped(one, *args, **kwargs))(mdp)
-        return function(mdp, *args, **kwargs)
-
-    @functools.wraps(function)
-    def checked(mdp: MDP, *args: Any, **kwargs: Any) -> Result:
-        if require_mdp(mdp).num_states > MOST_STATES:
-            raise ValueError(
-                f"the MDP has {mdp.num_states:,} states, above the limit of {MOST_STATES:,}: exact solving, which "
-                "regret needs too, takes a table of states × states numbers and time that grows as states³"
-            )
-        return mapped(mdp.unlabelled(), *args, **kwargs)
-
-    return checked
-
-
-def is_invalid(mdp: MDP) -> jax.Array:
-    """Whether the MDP was built from bad traced values."""
-    return jnp.isnan(mdp.probabilities).any()
 
 
 def rounding(magnitude: jax.Array) -> jax.Array:

@@ -10,11 +10,19 @@ from jax import lax
 from jaxregret.core.checks import Number, number
 from jaxregret.core.pytree import select
 from jaxregret.core.tables import pick
+from jaxregret.exact.batching import is_invalid, not_computed, over_batch
 from jaxregret.exact.chain import Chain, matmul
-from jaxregret.exact.enumeration import MAX_POLICIES, checked_limit, each_policy, is_enumerable, policy_at
+from jaxregret.exact.enumeration import (
+    MAX_POLICIES,
+    checked_limit,
+    each_policy,
+    is_enumerable,
+    may_enumerate,
+    policy_at,
+)
 from jaxregret.exact.evaluation import chain_under, checked_policy
-from jaxregret.exact.iteration import is_invalid, over_batch, rounding, transitions_under
-from jaxregret.model.mdp import MDP
+from jaxregret.exact.iteration import rounding, transitions_under
+from jaxregret.model.mdp import MDP, require_mdp
 
 MAX_ROUNDS = 1_000_000  # of the search in time, for one policy. Only a periodic chain with a tiny ε comes near it.
 _PREVIEW_STEPS = 8
@@ -38,18 +46,23 @@ def mixing_time(mdp: MDP, policy: Any = None, *, epsilon: Number, max_policies: 
     """
     epsilon, limit = number("epsilon", epsilon, "(0, inf)"), checked_limit(max_policies)
     if policy is None:
-        return slowest_mixing(mdp, epsilon, limit=limit)
-    return _mixing_of(mdp, epsilon, checked_policy(mdp, policy))
+        return slowest_mixing(mdp, jnp.full(require_mdp(mdp).batch_shape, epsilon, float), limit)
+    return _mixing_of(mdp, epsilon=epsilon, policy=checked_policy(mdp, policy))
 
 
 @over_batch
-def _mixing_of(mdp: MDP, epsilon: jax.Array, policy: jax.Array) -> jax.Array:
+def _mixing_of(mdp: MDP, *, epsilon: jax.Array, policy: jax.Array) -> jax.Array:
     mdp, epsilon, policy = lax.stop_gradient((mdp, epsilon, policy))
     return _search(*_centred(*chain_under(mdp, policy)), epsilon)
 
 
+def slowest_mixing(mdp: MDP, epsilon: jax.Array, limit: int) -> jax.Array:
+    """The longest mixing time of any deterministic policy, given an ε for each MDP of the batch."""
+    return _slowest_mixing(mdp, epsilon, limit=limit) if may_enumerate(mdp.mask, limit) else not_computed(mdp)
+
+
 @functools.partial(over_batch, static=("limit",))
-def slowest_mixing(mdp: MDP, epsilon: jax.Array, *, limit: int) -> jax.Array:
+def _slowest_mixing(mdp: MDP, epsilon: jax.Array, *, limit: int) -> jax.Array:
     """Search the policies in the order of a cheap upper bound, until no other can be slower."""
     mdp, epsilon = lax.stop_gradient((mdp, epsilon))
     wanted = is_enumerable(mdp.mask, limit) & ~is_invalid(mdp) & (epsilon > 0)

@@ -9,10 +9,11 @@ from jax import lax
 from jaxregret.core.derivatives import snap
 from jaxregret.core.pytree import PyTree
 from jaxregret.core.tables import pick
+from jaxregret.exact.batching import over_batch
 from jaxregret.exact.chain import Chain
-from jaxregret.exact.iteration import drift, improved, over_batch, policy_iteration, rounding, transitions_under
+from jaxregret.exact.iteration import drift, improved, policy_iteration, rounding, transitions_under
 from jaxregret.model import rows
-from jaxregret.model.mdp import MDP
+from jaxregret.model.mdp import MDP, require_mdp
 
 
 class Solution(PyTree):
@@ -47,7 +48,6 @@ class _Comparison(NamedTuple):
     bias_error: jax.Array
 
 
-@over_batch
 def solve(mdp: MDP) -> Solution:
     """Solve an MDP, or a batch, for the long-run average reward.
 
@@ -58,16 +58,24 @@ def solve(mdp: MDP) -> Solution:
     >>> print(f"{solve(riverswim(6)).gain:.5f}")
     0.42862
     """
+    return _solve(require_mdp(mdp).replace(noise="none"))  # so that each kind of noise does not compile it anew
+
+
+@over_batch
+def _solve(mdp: MDP) -> Solution:
     fixed = lax.stop_gradient(mdp)
 
-    def step(policy: jax.Array) -> tuple[jax.Array, Chain]:
+    def step(policy: jax.Array) -> tuple[jax.Array, tuple]:
         chain = Chain.of(transitions_under(fixed, policy))
-        return _improve(fixed, policy, _compare(fixed, *_evaluate(fixed, policy, chain))), chain
+        gains, bias = _evaluate(fixed, policy, chain)
+        versus = _compare(fixed, gains, bias)
+        return _improve(fixed, policy, versus), (chain, gains, bias, versus)
 
-    policy, chain, converged = policy_iteration(step, _first_guess(fixed))
+    policy, (chain, gains, bias, versus), converged = policy_iteration(step, _first_guess(fixed))
+    # The values are those of the last round. They are traced again for their derivatives, which else compile nothing.
     chain = chain.tied_to(transitions_under(mdp, policy))
-    gains, bias = _evaluate(mdp, policy, chain)
-    versus = _compare(mdp, gains, bias)
+    gains, bias = (snap(new, True, old) for new, old in zip(_evaluate(mdp, policy, chain), (gains, bias), strict=True))
+    versus = versus._replace(in_bias=snap(_compare(mdp, gains, bias).in_bias, True, versus.in_bias))
     chosen = jax.nn.one_hot(policy, mdp.num_actions, dtype=bool)
     gaps = pick(versus.in_bias, policy)[:, None] - versus.in_bias
     gaps = snap(gaps, gaps <= versus.bias_error + pick(versus.bias_error, policy)[:, None], 0)
@@ -98,7 +106,7 @@ def _first_guess(mdp: MDP) -> jax.Array:
         values = q.max(-1) - q.max()
         return rewards + 0.9 * (mdp.probabilities * values[mdp.successors]).sum(-1) + 0.1 * values[:, None]
 
-    sweeps = 10 * mdp.num_states // mdp.successors.shape[-1]
+    sweeps = 20 * mdp.num_states // mdp.successors.shape[-1]
     return lax.fori_loop(0, sweeps, sweep, rewards).argmax(-1)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from jaxregret import bounds
 from jaxregret.engine.result import Run
 from jaxregret.exact.evaluation import evaluate
-from jaxregret.exact.gaps import loss_of_one_change
-from jaxregret.exact.hitting import diameter, optimal_times, worst_hitting_time
+from jaxregret.exact.gaps import gain_gap
+from jaxregret.exact.hitting import diameter, worst_hitting_time
 from jaxregret.exact.optimal import solve
 from jaxregret.model.mdp import MDP
 from jaxregret.proof.ledger import Ledger, Truth
@@ -29,7 +29,7 @@ def truth_of(mdp: MDP, times: np.ndarray) -> Truth:
     if math.isinf(longest):
         raise ValueError("the proof is for communicating MDPs, and in this one some state cannot reach some other")
     worst = float(worst_hitting_time(mdp))
-    gain_gap = float(_ergodic_gain_gap(mdp, solution)) if math.isfinite(worst) else math.nan
+    least_loss = float(gain_gap(mdp, max_policies=0)) if math.isfinite(worst) else math.nan
     exact, solution = _in_float64((mdp, solution))
     low, width = exact.reward_range[0], np.ptp(exact.reward_range)
     transitions, rewards = _in_float64((mdp.transitions, mdp.mean_rewards))
@@ -42,7 +42,7 @@ def truth_of(mdp: MDP, times: np.ndarray) -> Truth:
         gaps=np.where(exact.mask, solution.gaps, 0) / width,
         diameter=longest,
         worst_hitting_time=worst,
-        gain_gap=gain_gap / width,
+        gain_gap=least_loss / width,
         most_epochs=_in_float64(bounds.epochs(mdp, times)),
     )
 
@@ -53,7 +53,8 @@ def ledgers(mdp: MDP, truth: Truth, runs: Run, logs: Log) -> Iterator[Ledger]:
     low, high = _in_float64(mdp.reward_range)
     kept = np.minimum(runs.epochs[:, -1], logs.beliefs.gain.shape[1])
     is_kept = np.arange(logs.beliefs.gain.shape[1]) < kept[:, None]
-    gains = _gains(mdp, logs.beliefs.policy[is_kept])[np.arange(kept.sum()), logs.starts.state[:, :-1][is_kept]]
+    gains = _gains(mdp.unlabelled(), logs.beliefs.policy[is_kept])
+    gains = gains[np.arange(kept.sum()), logs.starts.state[:, :-1][is_kept]]
     for seed, (epochs, true_gains) in enumerate(zip(kept, np.split(gains, np.cumsum(kept)[:-1]), strict=True)):
         yield Ledger(
             truth=truth,
@@ -84,5 +85,4 @@ def _in_float64(tree: Any) -> Any:
     )
 
 
-_ergodic_gain_gap = jax.jit(lambda mdp, solution: loss_of_one_change(mdp, solution, optimal_times(mdp, solution)))
 _gains_of_batch = jax.jit(jax.vmap(lambda mdp, policy: evaluate(mdp, policy).gains, (None, 0)))

@@ -129,7 +129,7 @@ def test_the_command_prints_the_table(capsys, monkeypatch):
     options = ["--epsilon", str(EPSILON), "--discount", str(DISCOUNT), "--max-policies", "54"]
     assert main(["analyze", "--env", "three_state:1", "--env", "three_state:2", *options]) == 0
     printed = capsys.readouterr().out
-    assert all(f"three_state:{seed}: {random_mdp(seed)}\n\n{analyze(random_mdp(seed))}" in printed for seed in (1, 2))
+    assert all(f"three_state:{seed}: {random_mdp(seed)!r}\n\n{analyze(random_mdp(seed))}" in printed for seed in (1, 2))
 
 
 def test_a_batch_prints_ranges_and_counts():

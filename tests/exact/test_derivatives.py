@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxregret as rg
-from jaxregret.exact import information
+from jaxregret.exact.divergence import divergence_to_zero_mean
 
 S, A = 4, 2
 STATES = np.arange(S)
@@ -173,6 +173,6 @@ def test_a_policys_gain_its_hitting_times_and_a_bound_in_the_diameter(seed):
 
 def test_the_least_divergence_has_the_curvature_of_bernoullis():
     def divergence(mean):
-        return information._least_divergence(jnp.array([1 - mean, mean]), jnp.array([-1.5, 1]), (0.6 - mean) / 0.4)
+        return divergence_to_zero_mean(jnp.array([1 - mean, mean]), jnp.array([-1.5, 1]), (0.6 - mean) / 0.4)
 
     assert jax.jit(jax.hessian(divergence))(0.2) == pytest.approx(1 / (0.2 * 0.8), rel=1e-4)

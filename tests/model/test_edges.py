@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import jaxregret as rg
-from jaxregret.exact.iteration import over_batch
+from jaxregret.exact.batching import over_batch
 from jaxregret.model.edges import Edges, successor_lists
 from tests.reference import programs
 

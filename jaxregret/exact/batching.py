@@ -1,0 +1,59 @@
+"""How a function of one MDP is compiled, and takes a batch.
+
+Each costly step is a program of its own, and the public functions only chain them. So outside a user's jit, a step such
+as `solve` compiles once for each shape of MDP, however many quantities need it.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxregret.core.checks import is_traced
+from jaxregret.model.mdp import MDP, require_mdp
+
+Result = TypeVar("Result")
+
+MOST_STATES = 10_000
+
+
+def over_batch(function: Callable[..., Result], static: tuple[str, ...] = ()) -> Callable[..., Result]:
+    """Jit a function of one MDP, and let it take a batch. Labels are dropped, so that they compile nothing.
+
+    Positional arguments have the batch's axes too. Keywords are shared by the batch, and traced unless in `static`.
+    """
+
+    @functools.partial(jax.jit, static_argnames=static)
+    def mapped(mdp: MDP, *own: Any, **shared: Any) -> Result:
+        if mdp.batch_shape:
+            return jax.vmap(functools.partial(mapped, **shared))(mdp, *own)
+        return function(mdp, *own, **shared)
+
+    @functools.wraps(function)
+    def checked(mdp: MDP, *own: Any, **shared: Any) -> Result:
+        if require_mdp(mdp).num_states > MOST_STATES:
+            raise ValueError(
+                f"the MDP has {mdp.num_states:,} states, above the limit of {MOST_STATES:,}: exact solving, which "
+                "regret needs too, takes a table of states × states numbers and time that grows as states³"
+            )
+        return mapped(mdp.unlabelled(), *own, **shared)
+
+    return checked
+
+
+def not_computed(mdp: MDP) -> jax.Array:
+    """NaN for each MDP of the batch."""
+    return jnp.asarray(np.full(require_mdp(mdp).batch_shape, np.nan))
+
+
+def may_be(codes: jax.Array, *wanted: int) -> bool:
+    """False if the array is concrete and holds none of the wanted values. A step for that case need not compile."""
+    return is_traced(codes) or bool(np.isin(codes, wanted).any())
+
+
+def is_invalid(mdp: MDP) -> jax.Array:
+    """Whether the MDP was built from bad traced values."""
+    return jnp.isnan(mdp.probabilities).any()
