@@ -79,7 +79,7 @@ class _Runner:
 
     def run(self, case: Case, seeds: np.ndarray) -> Part:
         width = self.widths[case.env]
-        seats, keys, until = self.lanes.seats(len(seeds), width), np.zeros((width, 2), np.uint32), np.zeros(width, int)
+        seats, keys = self.lanes.seats(len(seeds), width), np.zeros((width, 2), np.uint32)
         keys[seats, 1] = seeds  # the words of jax.random.key(seed)
         # Each thread has these settings to itself.
         with jax.enable_x64(self.x64), jax.default_device(self.lanes.devices[0]):
@@ -88,6 +88,7 @@ class _Runner:
             while now < self.horizon and not self.cancelled.is_set():
                 allowed = self.steps_per_call.get(case, FIRST_STEPS_PER_CALL)
                 stride, began = min(math.ceil(allowed / len(seeds)), self.horizon - now), time.perf_counter()
+                until = np.zeros(width, int)  # a new array: JAX may reuse its int32 copy of one that it has seen
                 until[seats] = now = now + stride
                 progress = jax.block_until_ready(self.lanes.advance(job, own, progress, until))
                 at_this_pace = stride * len(seeds) * SECONDS_PER_CALL / (time.perf_counter() - began)
