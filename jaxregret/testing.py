@@ -8,8 +8,9 @@ import jax
 import numpy as np
 
 from jaxregret.core.checks import one_of
+from jaxregret.engine.calls import require_learner
 from jaxregret.engine.result import EXPLANATIONS, Run
-from jaxregret.engine.simulation import require_learner, sweep
+from jaxregret.engine.simulation import sweep
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.mdp import MDP
 

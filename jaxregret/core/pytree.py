@@ -52,3 +52,13 @@ def _register(cls: Any) -> None:
 def select(condition: jax.Array, new: Tree, old: Tree) -> Tree:
     """`new` where the scalar condition holds, else `old`. Leaves that the two share cost nothing."""
     return jax.tree.map(lambda a, b: b if a is b else jnp.where(condition, a, b), new, old)
+
+
+def firm(tree: Tree) -> Tree:
+    """The pytree with arrays that are not weakly typed, as a loop's carry must be. Those that are firm stay shared."""
+
+    def firm_leaf(leaf: Any) -> jax.Array:
+        is_firm = isinstance(leaf, jax.Array) and not jax.typeof(leaf).weak_type
+        return leaf if is_firm else jnp.asarray(leaf, jnp.result_type(leaf))
+
+    return jax.tree.map(firm_leaf, tree)

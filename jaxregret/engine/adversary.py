@@ -18,10 +18,11 @@ from jaxregret.core.native import native
 from jaxregret.core.pytree import PyTree, static
 from jaxregret.core.sums import RunningSum
 from jaxregret.core.tables import read
+from jaxregret.engine import calls
 from jaxregret.engine.diary import Diary
-from jaxregret.engine.loop import ACT_STREAM, PLAN_STREAM, as_action, firm, like
-from jaxregret.engine.result import Status
-from jaxregret.engine.simulation import NO_DERIVATIVE, is_lockstep, require_learner
+from jaxregret.engine.luck import Luck
+from jaxregret.engine.result import status_bits
+from jaxregret.engine.simulation import NO_DERIVATIVE, is_lockstep
 from jaxregret.engine.times import Times, recording_times
 from jaxregret.ingredients.experience import Experience, Known, Rows, Transition
 from jaxregret.learners.protocol import Learner
@@ -88,7 +89,7 @@ def simulate_adversarial(
             f"step {step}, arm {arm}: reward {np.asarray(table)[step, arm]:.7g} is outside the range "
             f"[{ends[0]:g}, {ends[1]:g}]; set reward_range=(low, high)"
         )
-    if "rewards" in require_learner(learner).knows:
+    if "rewards" in calls.require_learner(learner).knows:
         raise ValueError(f"{learner.name} must be told the mean rewards, and rewards that vary over time have none")
     recorded = recording_times(len(table), times)
     inputs = refuse_derivative((jnp.asarray(table, float), ends, learner), NO_DERIVATIVE)
@@ -123,32 +124,25 @@ def _run(
     # As in `sweep`, on a CPU every vmap of a run becomes a loop.
     regret, game = (_play if lockstep else sequential_vmap(native(_play)))(rewards, ends, learner, times, key)
     is_sound = _is_within(rewards, ends).all() & (ends[0] < ends[1])
-    status = (
-        Status.PLANNER_NOT_CONVERGED.value * ~game.converged
-        + Status.INVALID_ACTION.value * game.strayed
-        + Status.MDP_NOT_SOLVED.value * ~is_sound
-    )
+    status = status_bits(converged=game.converged, strayed=game.strayed, solved=is_sound)
     regret = jnp.where(is_sound & ~game.strayed, regret, jnp.nan)
-    return AdversarialRun(regret, game.diary.visits[0], status.astype(jnp.int32))
+    return AdversarialRun(regret, game.diary.visits[0], status)
 
 
 def _play(
     rewards: jax.Array, ends: jax.Array, learner: Learner, times: jax.Array, key: jax.Array
 ) -> tuple[jax.Array, _Game]:
-    arms, streams, (low, high) = rewards.shape[1], bits.streams(key, 4), ends
+    arms, luck, (low, high) = rewards.shape[1], Luck.of(key), ends
     stay = Rows(jnp.zeros((1, arms, 1), int), jnp.ones((1, arms, 1)))
     known = Known.select(learner.knows, {"horizon": times[-1], "support": stay, "transitions": stay})
 
-    def key_at(stream: int, game: _Game) -> jax.Array:
-        return bits.as_key(jnp.stack(bits.bits_at(streams[stream], game.diary.steps)))
-
     def plan(game: _Game) -> _Game:
-        memory, converged = learner.plan(game.memory, game.experience(known), key_at(PLAN_STREAM, game))
-        return game.replace(memory=like(game.memory, memory, learner, "plan"), converged=game.converged & converged)
+        memory, converged = calls.plan(learner, game.memory, game.experience(known), luck.plan_key(game.diary.steps))
+        return game.replace(memory=memory, converged=game.converged & converged)
 
     def step(game: _Game) -> _Game:
         game = lax.cond(game.epoch_over, plan, lambda same: same, game)
-        arm = as_action(learner.act(game.memory, game.experience(known), key_at(ACT_STREAM, game)), learner)
+        arm = calls.act(learner, game.memory, game.experience(known), luck.act_key(1, game.diary.steps))
         paid = read(rewards, game.diary.steps, arm)
         reward = jnp.clip((paid - low) / (high - low), 0, 1)
         game = game.replace(
@@ -158,8 +152,8 @@ def _play(
         )
         experience = game.experience(known)
         transition = Transition(experience.state, arm, reward, experience.state)
-        memory = like(game.memory, learner.observe(game.memory, experience, transition), learner, "observe")
-        return game.replace(memory=memory, epoch_over=no | learner.should_replan(memory, experience, transition))
+        memory, epoch_over = calls.observe(learner, game.memory, experience, transition)
+        return game.replace(memory=memory, epoch_over=epoch_over)
 
     def record(game: _Game, time: jax.Array) -> tuple[_Game, jax.Array]:
         game = lax.while_loop(lambda game: game.diary.steps < time, step, game)
@@ -167,6 +161,6 @@ def _play(
 
     no, zero = jnp.array(False), jnp.zeros((), int)
     game = _Game(Diary.empty((1, arms, 1)), RunningSum.full((arms,)), None, ~no, ~no, no)
-    game = game.replace(memory=jax.tree.map(firm, learner.init(game.experience(known))))
+    game = game.replace(memory=calls.init(learner, game.experience(known)))
     game, regret = lax.scan(record, game, times)
     return regret, game

@@ -11,11 +11,11 @@ from jax.typing import ArrayLike
 
 from jaxregret.core import bits
 from jaxregret.core.checks import count, number
-from jaxregret.core.pytree import PyTree
+from jaxregret.core.pytree import PyTree, firm
+from jaxregret.engine import calls
 from jaxregret.engine.diary import Diary
-from jaxregret.engine.loop import ACT_STREAM, PLAN_STREAM, as_action, firm, like
+from jaxregret.engine.luck import Luck
 from jaxregret.engine.result import Status
-from jaxregret.engine.simulation import require_learner
 from jaxregret.engine.times import recording_times
 from jaxregret.engine.world import prepare
 from jaxregret.ingredients.experience import Experience, Known, Transition
@@ -69,7 +69,7 @@ class Agent:
     ) -> None:
         if (words := bits.as_words(key)).ndim > 1 or (mdp is not None and require_mdp(mdp).batch_shape):
             raise ValueError("an agent takes one key and one MDP, not a batch")
-        known = _known(require_learner(learner), mdp, horizon)
+        known = _known(calls.require_learner(learner), mdp, horizon)
         if mdp is None:
             mdp = _blank(states, actions, reward_range, mask)
             successors = np.broadcast_to(np.arange(mdp.num_states), (*mdp.mask.shape, mdp.num_states))
@@ -82,7 +82,7 @@ class Agent:
         self._low, self._high = np.asarray(mdp.reward_range)
         self._numbers = {label: state for state, label in enumerate(mdp.state_labels or range(mdp.num_states))}
         self._state_labels, self._action_labels = list(self._numbers), mdp.action_labels or range(mdp.num_actions)
-        self._setting = _Setting(learner, bits.streams(words, 4), mdp.mask, jnp.asarray(successors), known)
+        self._setting = _Setting(learner, Luck.of(words), mdp.mask, jnp.asarray(successors), known)
         self._diary = Diary.empty(successors.shape)
         self._state, self._epoch_over = 0, True
         self._action: int | None = None
@@ -166,41 +166,36 @@ class _Setting(PyTree):
     """What no step changes."""
 
     learner: Learner
-    streams: jax.Array
+    luck: Luck
     mask: jax.Array
     successors: jax.Array
     known: Known
 
 
 @jax.jit
-def _experience(setting: _Setting, diary: Diary, state: ArrayLike) -> Experience:
+def _experience(setting: _Setting, diary: Diary, state: Any) -> Experience:
     return diary.experience(firm(state), setting.mask, setting.successors, setting.known)
 
 
 @jax.jit
 def _init(setting: _Setting, diary: Diary, state: int) -> Any:
-    return jax.tree.map(firm, setting.learner.init(_experience(setting, diary, state)))
+    return calls.init(setting.learner, _experience(setting, diary, state))
 
 
 @jax.jit
 def _plan(setting: _Setting, diary: Diary, state: int, memory: Any) -> tuple[Any, Any]:
-    key = bits.as_key(jnp.stack(bits.bits_at(setting.streams[PLAN_STREAM], diary.steps)))
-    planned, converged = setting.learner.plan(memory, _experience(setting, diary, state), key)
-    return jax.tree.map(firm, like(memory, planned, setting.learner, "plan")), converged
+    return calls.plan(setting.learner, memory, _experience(setting, diary, state), setting.luck.plan_key(diary.steps))
 
 
 @jax.jit
-def _act(setting: _Setting, diary: Diary, state: int, memory: Any, epochs: jax.Array) -> jax.Array:
-    stream = jnp.stack(bits.bits_at(setting.streams[ACT_STREAM], epochs))
-    key = bits.as_key(jnp.stack(bits.bits_at(stream, diary.steps)))
-    return as_action(setting.learner.act(memory, _experience(setting, diary, state), key), setting.learner)
+def _act(setting: _Setting, diary: Diary, state: int, memory: Any, epochs: int) -> jax.Array:
+    key = setting.luck.act_key(epochs, diary.steps)
+    return calls.act(setting.learner, memory, _experience(setting, diary, state), key)
 
 
 # The diary is donated, so that a step changes its tables in place and does not copy them.
 @functools.partial(jax.jit, donate_argnames="diary")
 def _observe(setting: _Setting, diary: Diary, step: Transition, slot: jax.Array, memory: Any) -> tuple[Diary, Any, Any]:
-    learner, step = setting.learner, jax.tree.map(firm, step)
+    step = firm(step)
     diary = diary.add(step.state, step.action, slot, step.reward)
-    experience = _experience(setting, diary, step.next_state)
-    memory = jax.tree.map(firm, like(memory, learner.observe(memory, experience, step), learner, "observe"))
-    return diary, memory, learner.should_replan(memory, experience, step)
+    return diary, *calls.observe(setting.learner, memory, _experience(setting, diary, step.next_state), step)

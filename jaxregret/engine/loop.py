@@ -1,8 +1,7 @@
 """One run, as a state that `start` makes, `advance` moves on and `finish` reads.
 
-A run goes in rounds: plan if the learner asks, take blocks of steps, record if a recorded time has come. A block is
-a `lax.scan` whose carry holds the learner's end-of-epoch check and freezes the run once it fires. All randomness is
-a function of the key, the time and the epoch's number, so where the rounds and blocks fall changes nothing.
+A run goes in rounds: plan if the learner asks, take steps, record if a recorded time has come. Where the rounds
+fall changes nothing, since no randomness depends on it.
 """
 
 import functools
@@ -12,49 +11,23 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxregret.core import bits
 from jaxregret.core.native import native
-from jaxregret.core.pytree import PyTree, select
+from jaxregret.core.pytree import PyTree, firm
 from jaxregret.core.tables import read, write
+from jaxregret.engine import calls
+from jaxregret.engine.luck import Luck
 from jaxregret.engine.measures import Measure
-from jaxregret.engine.result import Run, Status
+from jaxregret.engine.result import Run, status_bits
+from jaxregret.engine.sprint import may_sprint, sprint
 from jaxregret.engine.tally import Tally
+from jaxregret.engine.walk import Job, Walk, take_steps
 from jaxregret.engine.world import World
-from jaxregret.ingredients.experience import Experience, Transition
-from jaxregret.learners.protocol import Learner
-
-START_STREAM, WORLD_STREAM, PLAN_STREAM, ACT_STREAM = range(4)
-
-
-class Job(PyTree):
-    """What the runs of one learner on one MDP share."""
-
-    world: World
-    learner: Learner
-    measures: dict[str, Measure]
-    times: jax.Array
-
-
-class Walk(PyTree):
-    """The part of a run that changes at every step."""
-
-    steps: jax.Array
-    state: jax.Array
-    tally: Tally
-    memory: Any
-    notes: dict[str, Any]
-    epoch_over: jax.Array
-    strayed: jax.Array  # whether the learner ever named an action that does not exist
-
-    def experience(self, job: Job) -> Experience:
-        known = job.world.tell(job.learner.knows, job.times[-1])
-        return self.tally.experience(job.world, self.steps, self.state, known)
 
 
 class Progress(PyTree):
     """All the state of a run."""
 
-    streams: jax.Array
+    luck: Luck
     walk: Walk
     epochs: jax.Array
     converged: jax.Array
@@ -68,16 +41,15 @@ def prepare_measures(measures: dict[str, Measure], world: World) -> dict[str, Me
 
 def start(job: Job, key: jax.Array) -> Progress:
     """A run at time 0, from the two words of its key."""
-    streams = bits.streams(key, 4)
-    zero, no = jnp.zeros((), int), jnp.array(False)
-    walk = Walk(zero, job.world.first_state(streams[START_STREAM, 0]), Tally.empty(job.world), None, {}, ~no, no)
+    luck, zero, no = Luck.of(key), jnp.zeros((), int), jnp.array(False)
+    walk = Walk(zero, job.world.first_state(luck.start_ticket()), Tally.empty(job.world), None, {}, ~no, no)
     experience = walk.experience(job)
-    memory = jax.tree.map(firm, job.learner.init(experience))
+    memory = calls.init(job.learner, experience)
     notes = {name: m.init(job.world, experience, job.learner, memory, key) for name, m in job.measures.items()}
-    walk = walk.replace(memory=memory, notes=jax.tree.map(firm, notes))
+    walk = walk.replace(memory=memory, notes=firm(notes))
     reading = jax.eval_shape(_reading, job, walk, zero)
     records = jax.tree.map(lambda leaf: jnp.zeros((len(job.times), *leaf.shape), leaf.dtype), reading)
-    return Progress(streams, walk, zero, ~no, zero, records)
+    return Progress(luck, walk, zero, ~no, zero, records)
 
 
 def advance(job: Job, progress: Progress, until: jax.Array, *, lockstep: bool) -> Progress:
@@ -89,11 +61,7 @@ def finish(job: Job, progress: Progress) -> Run:
     world, walk, records = job.world, progress.walk, progress.records
     visits = walk.tally.visits
     invalid = walk.strayed | ((visits > 0) & ~world.mdp.mask).any()
-    status = (
-        Status.PLANNER_NOT_CONVERGED.value * ~progress.converged
-        + Status.INVALID_ACTION.value * invalid
-        + Status.MDP_NOT_SOLVED.value * ~world.solution.converged
-    )
+    status = status_bits(converged=progress.converged, strayed=invalid, solved=world.solution.converged)
     results = {
         name: measure.finish(walk.notes[name], records["measures"][name], world, walk.tally, walk.memory)
         for name, measure in job.measures.items()
@@ -105,12 +73,7 @@ def finish(job: Job, progress: Progress) -> Run:
 
     trajectory = results.pop("trajectory", None)
     regret, gap_regret, results = jax.tree.map(void_if_meaningless, (records["regret"], records["gap_regret"], results))
-    return Run(regret, gap_regret, records["epochs"], visits, status.astype(jnp.int32), trajectory, results)
-
-
-def firm(leaf: Any) -> jax.Array:
-    """An array that is not weakly typed, as a loop's carry must be."""
-    return jnp.asarray(leaf, jnp.result_type(leaf))
+    return Run(regret, gap_regret, records["epochs"], visits, status, trajectory, results)
 
 
 def _rounds(job: Job, progress: Progress, until: jax.Array, *, lockstep: bool) -> Progress:
@@ -122,10 +85,11 @@ def _rounds(job: Job, progress: Progress, until: jax.Array, *, lockstep: bool) -
             # Under vmap every run pays for planning in every round, and waits for the round's longest walk. Rounds
             # about as long as an epoch keep both costs in proportion to the number of epochs.
             stride = jnp.minimum(stride, jnp.maximum(job.learner.steps_per_block, now // (2 * job.world.mdp.mask.size)))
-        act_stream = jnp.stack(bits.bits_at(progress.streams[ACT_STREAM], progress.epochs))
-        walk = (_walk if lockstep else _walk_natively)(
-            job, progress.walk, now + stride, progress.streams[WORLD_STREAM], act_stream
-        )
+            walk = take_steps(job, progress.walk, now + stride, progress.luck, progress.epochs)
+        elif may_sprint(job, progress.walk):
+            walk = _sprint_natively(job, progress.walk, now + stride, progress.luck)
+        else:
+            walk = _take_steps_natively(job, progress.walk, now + stride, progress.luck, progress.epochs)
         return _record(job, progress.replace(walk=walk), walk.steps == due)
 
     return lax.while_loop(lambda progress: progress.walk.steps < until, one_round, progress)
@@ -134,48 +98,12 @@ def _rounds(job: Job, progress: Progress, until: jax.Array, *, lockstep: bool) -
 def _plan(job: Job, progress: Progress) -> Progress:
     walk, learner = progress.walk, job.learner
     experience = walk.experience(job)
-    key = bits.as_key(jnp.stack(bits.bits_at(progress.streams[PLAN_STREAM], walk.steps)))
-    memory, converged = learner.plan(walk.memory, experience, key)
-    memory = like(walk.memory, memory, learner, "plan")
+    memory, converged = calls.plan(learner, walk.memory, experience, progress.luck.plan_key(walk.steps))
     notes = {
         name: m.on_plan(walk.notes[name], job.world, experience, learner, memory) for name, m in job.measures.items()
     }
     walk = walk.replace(memory=memory, notes=notes, epoch_over=jnp.array(False))
     return progress.replace(walk=walk, epochs=progress.epochs + 1, converged=progress.converged & converged)
-
-
-def _walk(job: Job, walk: Walk, stop: jax.Array, world_stream: jax.Array, act_stream: jax.Array) -> Walk:
-    """Take steps until the epoch ends or the time is `stop`."""
-
-    def block(walk: Walk) -> Walk:
-        # Hashed ahead of the scan, a block's random bits are computed several at a time.
-        clock = walk.steps + jnp.arange(job.learner.steps_per_block)
-        words = tuple(map(bits.as_ticket, bits.bits_at(world_stream, clock))), bits.bits_at(act_stream, clock)
-        return lax.scan(lambda walk, words: (_step(job, walk, stop, *words), None), walk, words)[0]
-
-    return lax.while_loop(lambda walk: ~walk.epoch_over & (walk.steps < stop), block, walk)
-
-
-def _step(job: Job, walk: Walk, stop: jax.Array, tickets: tuple, act_words: tuple) -> Walk:
-    """One step, which changes nothing if the run is frozen."""
-    world, learner, actions = job.world, job.learner, job.world.mdp.num_actions
-    live = ~walk.epoch_over & (walk.steps < stop)
-    action = as_action(learner.act(walk.memory, walk.experience(job), bits.as_key(jnp.stack(act_words))), learner)
-    outcome = world.move(walk.state, action, *tickets)
-    moved = walk.replace(
-        steps=walk.steps + live,
-        state=jnp.where(live, outcome.next_state, walk.state),
-        tally=walk.tally.add(walk.state, action, outcome, live.astype(int)),
-        strayed=walk.strayed | (live & ((action < 0) | (action >= actions))),
-    )
-    experience, transition = moved.experience(job), Transition(walk.state, action, outcome.reward, outcome.next_state)
-    memory = like(walk.memory, learner.observe(walk.memory, experience, transition), learner, "observe")
-    notes = {name: m.on_step(walk.notes[name], world, experience, transition) for name, m in job.measures.items()}
-    return moved.replace(
-        memory=select(live, memory, walk.memory),
-        notes=select(live, notes, walk.notes),
-        epoch_over=walk.epoch_over | (live & learner.should_replan(memory, experience, transition)),
-    )
 
 
 def _record(job: Job, progress: Progress, is_due: jax.Array) -> Progress:
@@ -197,19 +125,7 @@ def _reading(job: Job, walk: Walk, epochs: jax.Array) -> dict[str, Any]:
     }
 
 
-def as_action(action: Any, learner: Learner) -> jax.Array:
-    action = jnp.asarray(action)
-    if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
-        raise TypeError(f"{learner.name}.act must return one integer, got {jax.typeof(action)}")
-    return action.astype(int)
-
-
-def like(memory: Any, updated: Any, learner: Learner, method: str) -> Any:
-    before, after = (jax.tree.map(lambda x: f"{jnp.result_type(x)}{list(jnp.shape(x))}", t) for t in (memory, updated))
-    if jax.tree.flatten(before) != jax.tree.flatten(after):
-        raise TypeError(f"{learner.name}.{method} must return a memory like that of init, {before}, but gave {after}")
-    return updated
-
-
-_walk_natively = native(_walk)
+# The steps get a kernel of their own, for when the planner keeps the whole run from being one.
+_sprint_natively = native(sprint)
+_take_steps_natively = native(take_steps)
 _rounds_natively = native(functools.partial(_rounds, lockstep=False))

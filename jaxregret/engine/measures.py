@@ -71,5 +71,5 @@ class KeepTrajectory(Measure):
         return write(notes, experience.steps, value=row)
 
     def finish(self, notes: jax.Array, readings: None, world: World, tally: Tally, memory: Any) -> Trajectory:
-        (low, high), rewards = world.mdp.reward_range, notes[1:, 2].view(world.unit_rewards.dtype)
+        (low, high), rewards = world.mdp.reward_range, notes[1:, 2].view(world.dice.unit_rewards.dtype)
         return Trajectory(notes[:, 0], notes[1:, 1], low * (1 - rewards) + high * rewards)

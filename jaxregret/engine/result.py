@@ -4,6 +4,7 @@ import enum
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxregret.core.pytree import PyTree, static
@@ -17,6 +18,14 @@ class Status(enum.IntFlag):
     PLANNER_NOT_CONVERGED = 1
     INVALID_ACTION = 2
     MDP_NOT_SOLVED = 4
+
+
+def status_bits(*, converged: jax.Array, strayed: jax.Array, solved: jax.Array) -> jax.Array:
+    return (
+        Status.PLANNER_NOT_CONVERGED.value * ~converged
+        + Status.INVALID_ACTION.value * strayed
+        + Status.MDP_NOT_SOLVED.value * ~solved
+    ).astype(jnp.int32)
 
 
 EXPLANATIONS = {

@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 from jax.custom_batching import sequential_vmap
 
 from jaxregret.core import bits
 from jaxregret.core.checks import one_of
+from jaxregret.core.derivatives import refuse_derivative
 from jaxregret.engine import loop
+from jaxregret.engine.calls import require_learner
 from jaxregret.engine.measures import KeepTrajectory, Measure
 from jaxregret.engine.result import Run
 from jaxregret.engine.times import Times, recording_times
@@ -83,15 +85,13 @@ def sweep(
     """
     recorded = recording_times(horizon, times)
     measures = with_trajectory(measures, int(recorded[-1]) if trajectory else None)
-    arguments = require_mdp(mdps), require_learner(learner), measures, recorded, bits.as_words(keys)
-    return _sweep(is_lockstep(schedule), *arguments).replace(_times=tuple(recorded.tolist()))
-
-
-def require_learner(learner: Any) -> Learner:
-    if not isinstance(learner, Learner):
-        hint = f": call it, as in {learner.__name__}()" if hasattr(learner, "__name__") else ""
-        raise TypeError(f"expected a learner, such as learners.ucrl2(), got {learner!r}{hint}")
-    return learner
+    lockstep, words = is_lockstep(schedule), bits.as_words(keys)
+    # The MDPs go apart, so that a vmap over learners does not solve them for each.
+    mdps = refuse_derivative(require_mdp(mdps), NO_DERIVATIVE)
+    learner, measures = refuse_derivative((require_learner(learner), measures), NO_DERIVATIVE)
+    # Outside a jit the solver is compiled apart, once for all learners.
+    runs = sweep_worlds(lockstep, prepare(mdps), learner, measures, recorded, words)
+    return runs.replace(_times=tuple(recorded.tolist()))
 
 
 def is_lockstep(schedule: str) -> bool:
@@ -112,14 +112,6 @@ def with_trajectory(measures: Mapping[str, Measure] | None, horizon: int | None)
     return measures | {"trajectory": KeepTrajectory(horizon)}
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _sweep(
-    lockstep: bool, mdps: MDP, learner: Learner, measures: dict[str, Measure], times: jax.Array, keys: jax.Array
-) -> Run:
-    # Outside a jit the solver is compiled apart, once for all learners.
-    return sweep_worlds(lockstep, prepare(mdps), learner, measures, times, keys)
-
-
 @functools.partial(jax.jit, static_argnums=0)
 def sweep_worlds(
     lockstep: bool, worlds: World, learner: Learner, measures: dict[str, Measure], times: jax.Array, keys: jax.Array
@@ -137,11 +129,6 @@ def sweep_worlds(
         return _over_axes(lambda key: run(job, key), keys.ndim - 1)(keys)
 
     return _over_axes(on_world, len(worlds.mdp.batch_shape))(worlds)
-
-
-@_sweep.defjvp
-def _refuse_gradient(lockstep: bool, primals: Any, tangents: Any) -> NoReturn:
-    raise TypeError(NO_DERIVATIVE)
 
 
 def _over_axes(function: Callable[[Any], Run], axes: int) -> Callable[[Any], Run]:

@@ -2,10 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxregret.core.pytree import PyTree
 from jaxregret.core.tables import bump, read, row_sum, write
-from jaxregret.engine.world import WOBBLE_SCALE, Outcome, World, half_width
+from jaxregret.engine.dice import WOBBLE_SCALE, Outcome, half_width
+from jaxregret.engine.world import World
 from jaxregret.ingredients.experience import Experience, Known
 
 
@@ -15,7 +17,7 @@ class WideSum(PyTree):
     high: jax.Array
     low: jax.Array  # signed, so that a small negative sum is not the difference of two large words
 
-    def add(self, index: tuple[jax.Array, ...], amount: jax.Array) -> "WideSum":
+    def add(self, index: tuple[ArrayLike, ...], amount: jax.Array) -> "WideSum":
         amount = amount.astype(jnp.int32)
         before = read(self.low, *index)
         after = before + amount
@@ -49,7 +51,7 @@ class Tally(PyTree):
             jnp.zeros(slots[:2], int), jnp.zeros((*slots, 2) if noise == "bernoulli" else slots, int), sums, sums
         )
 
-    def add(self, state: jax.Array, action: jax.Array, outcome: Outcome, times: jax.Array) -> "Tally":
+    def add(self, state: jax.Array, action: ArrayLike, outcome: Outcome, times: jax.Array | int) -> "Tally":
         """Count a step 1 or 0 times."""
         slot = state, action, outcome.slot
         outcomes = bump(self.outcomes, *(*slot, outcome.noise)[: self.outcomes.ndim], by=times)
@@ -76,7 +78,7 @@ class Tally(PyTree):
         """[S, A, W] the sums of uniform noise and of its square, on the reward scale [0, 1]."""
         if self.wobble is None or self.wobble_squared is None:
             return jnp.zeros(()), jnp.zeros(())
-        reach = half_width(world.unit_rewards)
+        reach = half_width(world.dice.unit_rewards)
         first, second = (sums.total / WOBBLE_SCALE for sums in (self.wobble, self.wobble_squared))
         return reach * first, reach**2 * second
 
@@ -88,8 +90,8 @@ class Tally(PyTree):
             variance = mean * (1 - mean)
         else:
             noise, noise_squared = self._noise_sums(world)
-            mean = row_sum(moves * world.unit_rewards + noise) / samples
-            offset = world.unit_rewards - mean[..., None]
+            mean = row_sum(moves * world.dice.unit_rewards + noise) / samples
+            offset = world.dice.unit_rewards - mean[..., None]
             variance = jnp.maximum(row_sum(moves * offset**2 + 2 * offset * noise + noise_squared) / samples, 0)
         successors = jnp.where(moves > 0, world.mdp.successors, 0)
         by_slot = self._slot_moments(world)
@@ -102,7 +104,7 @@ class Tally(PyTree):
             mean = self.paid / draws
             return mean, mean * (1 - mean)
         noise, noise_squared = (total / draws for total in self._noise_sums(world))
-        return jnp.where(self.moves > 0, world.unit_rewards + noise, 0), jnp.maximum(noise_squared - noise**2, 0)
+        return jnp.where(self.moves > 0, world.dice.unit_rewards + noise, 0), jnp.maximum(noise_squared - noise**2, 0)
 
     def regret(self, world: World) -> jax.Array:
         """T·gain − Σ rewards, summed as count × (gain − reward) so that an optimal step adds no rounding error."""

@@ -12,7 +12,8 @@ from jaxregret.core.checks import count
 from jaxregret.core.native import native
 from jaxregret.core.pytree import PyTree
 from jaxregret.engine import loop
-from jaxregret.engine.simulation import is_lockstep, require_learner
+from jaxregret.engine.calls import require_learner
+from jaxregret.engine.simulation import is_lockstep
 from jaxregret.engine.world import prepare
 from jaxregret.learners.pac import PacLearner
 from jaxregret.learners.protocol import Learner
@@ -76,12 +77,9 @@ def _trials(job: loop.Job, key: jax.Array, *, lockstep: bool) -> LearnedPolicy:
     world, learner = job.world, job.learner
     assert isinstance(learner, PacLearner)
 
-    def key_at(stream: int, progress: loop.Progress) -> jax.Array:
-        return jnp.stack(bits.bits_at(progress.streams[stream], progress.walk.steps))
-
     def one_trial(carry: tuple) -> tuple:
         progress, _ = carry
-        walk = progress.walk.replace(state=world.first_state(key_at(loop.START_STREAM, progress)[0]))
+        walk = progress.walk.replace(state=world.first_state(progress.luck.start_ticket(progress.walk.steps)))
         progress = loop.advance(job, progress.replace(walk=walk), walk.steps + learner.length, lockstep=lockstep)
         return progress, (world.mdp.start * learner.error(progress.walk.experience(job))).sum()
 
@@ -90,5 +88,5 @@ def _trials(job: loop.Job, key: jax.Array, *, lockstep: bool) -> LearnedPolicy:
         return (error > learner.epsilon) & (progress.walk.steps <= job.times[-1] - learner.length)
 
     progress, error = lax.while_loop(unfinished, one_trial, (loop.start(job, key), jnp.array(jnp.inf, float)))
-    policy = learner.recommend(progress.walk.experience(job), bits.as_key(key_at(loop.PLAN_STREAM, progress)))
+    policy = learner.recommend(progress.walk.experience(job), progress.luck.plan_key(progress.walk.steps))
     return LearnedPolicy(policy, progress.walk.steps, progress.walk.tally.visits, error, error <= learner.epsilon)

@@ -28,7 +28,14 @@ class EpochRule(Ingredient, abc.ABC):
         """[] whether the epoch ends before this pair is played again. It runs at every step: read single entries."""
 
 
-class Doubling(EpochRule):
+class CountingRule(EpochRule):
+    """End the epoch before playing a pair whose visits have reached its entry in the [S, A] limits."""
+
+    def is_over(self, limits: jax.Array, experience: Experience, state: jax.Array, action: jax.Array) -> jax.Array:
+        return read(experience.visits, state, action) >= read(limits, state, action)
+
+
+class Doubling(CountingRule):
     """End the epoch before playing a pair that it has already played max(1, N) times, N being the count at its start.
 
     There are at most S A log₂(8 T / (S A)) epochs in T ≥ S A steps (Jaksch, Ortner and Auer 2010).
@@ -36,9 +43,6 @@ class Doubling(EpochRule):
 
     def begin(self, experience: Experience, previous: Any) -> jax.Array:
         return _capped_sum(experience.visits, jnp.maximum(experience.visits, 1))
-
-    def is_over(self, limits: jax.Array, experience: Experience, state: jax.Array, action: jax.Array) -> jax.Array:
-        return read(experience.visits, state, action) >= read(limits, state, action)
 
 
 class EveryStep(EpochRule):
@@ -53,7 +57,7 @@ class EveryStep(EpochRule):
         return jnp.array(True)
 
 
-class VanishingMultiplicative(EpochRule):
+class VanishingMultiplicative(CountingRule):
     """End the epoch before playing a pair whose count exceeds (1 + f) max(1, N), N being the count at its start.
 
     Here f = min(1, scale·√(log(1 + t) / t)) at the epoch's start t; override `growth` for another f. Bad policies
@@ -69,9 +73,6 @@ class VanishingMultiplicative(EpochRule):
         counts = jnp.maximum(experience.visits, 1)
         allowance = jnp.minimum((self.growth(experience.time) * counts).astype(int), counts)
         return _capped_sum(_capped_sum(counts, allowance), 1)
-
-    def is_over(self, limits: jax.Array, experience: Experience, state: jax.Array, action: jax.Array) -> jax.Array:
-        return read(experience.visits, state, action) >= read(limits, state, action)
 
 
 class _Episode(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxregret.core.checks import Number, number
@@ -15,7 +16,7 @@ from jaxregret.ingredients.planners import DiscountedValueIteration, Plan, Plann
 from jaxregret.ingredients.regions import Region
 from jaxregret.ingredients.rewards import EmpiricalRewards
 from jaxregret.learners.model_based import ModelBased
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import Commitment, Learner
 from jaxregret.model.policy import as_policy, check_fits
 
 
@@ -29,6 +30,13 @@ class Fixed(Learner):
 
     def act(self, memory: None, experience: Experience, key: jax.Array) -> jax.Array:
         return follow(self.policy, experience.state, key)
+
+    def _commitment(self, memory: None) -> Commitment | None:
+        return (
+            Commitment(self.policy, jnp.full((1, 1), jnp.iinfo(jnp.result_type(int)).max))
+            if self.policy.ndim == 1
+            else None
+        )
 
 
 class Uniform(Learner):

@@ -10,11 +10,11 @@ from jaxregret.core.pytree import static
 from jaxregret.core.tables import read
 from jaxregret.ingredients.choice import follow
 from jaxregret.ingredients.confidence import ConfidenceSet
-from jaxregret.ingredients.epochs import Doubling, EpochRule
+from jaxregret.ingredients.epochs import CountingRule, Doubling, EpochRule
 from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.ingredients.planners import ExtendedValueIteration, Plan, Planner
 from jaxregret.ingredients.rewards import RewardBound
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import Commitment, Learner
 
 
 class Epoch(NamedTuple):
@@ -60,6 +60,15 @@ class ModelBased(Learner):
             return self.epochs.is_over(memory.limits, experience, experience.state, read(policy, experience.state))
         # A random policy's next action is not drawn yet, so the epoch ends as soon as a pair has used up its limit.
         return self.epochs.is_over(memory.limits, experience, transition.state, transition.action)
+
+    def _commitment(self, memory: Epoch) -> Commitment | None:
+        # A subclass that changes any part of the step must be asked at each step.
+        is_plain = (
+            all(getattr(type(self), name) is getattr(ModelBased, name) for name in ("act", "observe", "should_replan"))
+            and type(self.epochs).is_over is CountingRule.is_over
+            and not self.epochs.looks_back
+        )
+        return Commitment(memory.plan.policy, memory.limits) if is_plain and memory.plan.policy.ndim == 1 else None
 
     def _solve(self, values: jax.Array, experience: Experience, key: jax.Array) -> Plan:
         reward_key, region_key = map(bits.as_key, bits.streams(bits.as_words(key), 2))

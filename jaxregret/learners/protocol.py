@@ -1,12 +1,19 @@
 """What the engine asks of a learner."""
 
 import abc
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.ingredients.ingredient import Ingredient
+
+
+class Commitment(NamedTuple):
+    """Play the [S] `policy`, and end the epoch before playing a pair whose visits have reached its [S, A] limit."""
+
+    policy: jax.Array
+    limits: jax.Array
 
 
 class Learner(Ingredient, abc.ABC):
@@ -56,3 +63,7 @@ class Learner(Ingredient, abc.ABC):
     def should_replan(self, memory: Any, experience: Experience, transition: Transition) -> jax.Array | bool:
         """[] whether the epoch ends with this step."""
         return False
+
+    def _commitment(self, memory: Any) -> Commitment | None:
+        """What `act`, `observe` and `should_replan` amount to until the next plan, if it is no more than that."""
+        return None

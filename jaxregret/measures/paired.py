@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxregret.core import bits
 from jaxregret.core.checks import Number, number
 from jaxregret.core.sums import RunningSum
 from jaxregret.core.tables import read
-from jaxregret.engine.loop import WORLD_STREAM
+from jaxregret.engine.luck import Luck
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.tally import Tally
 from jaxregret.engine.world import World
@@ -23,7 +22,7 @@ class Rival(NamedTuple):
 
     state: jax.Array
     lead: RunningSum
-    stream: jax.Array
+    luck: Luck
 
 
 class PairedRegret(Measure):
@@ -36,15 +35,14 @@ class PairedRegret(Measure):
         return self.replace(policy=solution.policy, is_solved=solution.converged)
 
     def init(self, world: World, experience: Experience, learner: Learner, memory: Any, key: jax.Array) -> Rival:
-        return Rival(experience.state, RunningSum.full(()), bits.streams(key, WORLD_STREAM + 1)[WORLD_STREAM])
+        return Rival(experience.state, RunningSum.full(()), Luck.of(key))
 
     def on_step(self, notes: Rival, world: World, experience: Experience, transition: Transition) -> Rival:
         time = experience.steps - 1
-        tickets = map(bits.as_ticket, bits.bits_at(notes.stream, time))
-        outcome = world.move(notes.state, read(self.policy, notes.state), *tickets)
+        outcome = world.dice.roll(notes.state, read(self.policy, notes.state), *notes.luck.tickets(time))
         weight = 1 if self.discount is None else self.discount ** time.astype(float)
         return Rival(
-            outcome.next_state, notes.lead.add(amount=weight * (outcome.reward - transition.reward)), notes.stream
+            outcome.next_state, notes.lead.add(amount=weight * (outcome.reward - transition.reward)), notes.luck
         )
 
     def read(self, notes: Rival, world: World, tally: Tally) -> jax.Array:

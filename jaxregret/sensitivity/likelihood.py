@@ -124,7 +124,7 @@ def _group_totals(mdps: MDP, learner: Learner, trial: Trial) -> tuple[jax.Array,
 
 def _derivatives(world: World, runs: Sample, with_bias: bool) -> _Smooth:
     """[n, ...] each run's estimate of the derivatives of expected regret in one world's numbers."""
-    mdp, unit = world.mdp, world.unit_rewards
+    mdp, unit = world.mdp, world.dice.unit_rewards
     credit = _unpredicted(runs.remaining, runs.spent)
     drawn = jnp.diff(runs.outcomes, axis=1, prepend=0).astype(float)
 

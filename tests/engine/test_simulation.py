@@ -139,12 +139,25 @@ class Forgets(Plays):
         return transition.reward
 
 
+class PlansInSilence(Plays):
+    def plan(self, memory, experience, key):
+        return memory
+
+
+class NeverDecides(Plays):
+    def should_replan(self, memory, experience, transition):
+        return experience.visits > 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"learner": Peeks()}, "was not told the rewards: add 'rewards' to its `knows`"),
         ({"learner": Plays(0.5)}, "Plays.act must return one integer"),
         ({"learner": Forgets(0)}, "Forgets.observe must return a memory like that of init"),
+        ({"learner": Plays(None)}, "Plays.act must return one integer, got None"),
+        ({"learner": PlansInSilence(0)}, r"PlansInSilence.plan must return \(memory, converged\)"),
+        ({"learner": NeverDecides(0)}, r"should_replan must return one boolean, got bool\[6, 2\]"),
         ({"learner": rg.learners.ucrl}, r"call it, as in ucrl\(\)"),
         ({"key": KEYS}, "for batches use sweep"),
         ({"horizon": 2**31}, "above the limit of 2147483647"),

@@ -16,7 +16,7 @@ def test_each_slot_has_the_mean_and_variance_of_its_own_rewards(noise):
     world = World(mdp, None, None, means, None, None, thresholds, (means * 2.0**32).astype(np.uint32))
 
     def step(tally, tickets):
-        outcome = world.move(0, 0, *tickets)
+        outcome = world.dice.roll(0, 0, *tickets)
         return tally.add(0, 0, outcome, 1), outcome
 
     @jax.jit

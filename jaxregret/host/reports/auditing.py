@@ -14,8 +14,9 @@ import xarray as xr
 
 from jaxregret import bounds
 from jaxregret.core.checks import count
+from jaxregret.engine.calls import require_learner
 from jaxregret.engine.result import EXPLANATIONS, Status
-from jaxregret.engine.simulation import require_learner, sweep
+from jaxregret.engine.simulation import sweep
 from jaxregret.engine.times import Times
 from jaxregret.host.reports.table import readable
 from jaxregret.host.setup.design import Design, Seeds

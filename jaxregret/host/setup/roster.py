@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxregret.engine.simulation import require_learner
+from jaxregret.engine.calls import require_learner
 from jaxregret.host.setup.configuration import as_json, from_json
 from jaxregret.host.setup.families import Fresh, Varied
 from jaxregret.learners.protocol import Learner
