@@ -59,11 +59,11 @@ def advance(job: Job, progress: Progress, until: jax.Array, *, lockstep: bool) -
 
 def finish(job: Job, progress: Progress) -> Run:
     world, walk, records = job.world, progress.walk, progress.records
-    visits = walk.tally.visits
+    visits, experience = walk.tally.visits, walk.experience(job)
     invalid = walk.strayed | ((visits > 0) & ~world.mdp.mask).any()
     status = status_bits(converged=progress.converged, strayed=invalid, solved=world.solution.converged)
     results = {
-        name: measure.finish(walk.notes[name], records["measures"][name], world, walk.tally, walk.memory)
+        name: measure.finish(walk.notes[name], records["measures"][name], world, walk.tally, experience, walk.memory)
         for name, measure in job.measures.items()
     }
 

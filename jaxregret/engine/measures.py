@@ -29,14 +29,17 @@ class Measure(PyTree):
         return notes
 
     def on_step(self, notes: Any, world: World, experience: Experience, transition: Transition) -> Any:
-        """The notes after a step, which the experience includes. Touch single entries only."""
+        """The notes after a step, which the experience includes. Touch single entries only.
+
+        A run whose measures leave this alone can take the shortcut of `engine.sprint`.
+        """
         return notes
 
     def read(self, notes: Any, world: World, tally: Tally) -> Any:
         """What to record at each recorded time."""
         return None
 
-    def finish(self, notes: Any, readings: Any, world: World, tally: Tally, memory: Any) -> Any:
+    def finish(self, notes: Any, readings: Any, world: World, tally: Tally, experience: Experience, memory: Any) -> Any:
         """The result. By default the readings, with the recorded times along the first axis."""
         return readings
 
@@ -70,6 +73,8 @@ class KeepTrajectory(Measure):
         row = jnp.stack([transition.next_state, transition.action, transition.reward.view(notes.dtype)])
         return write(notes, experience.steps, value=row)
 
-    def finish(self, notes: jax.Array, readings: None, world: World, tally: Tally, memory: Any) -> Trajectory:
+    def finish(
+        self, notes: jax.Array, readings: None, world: World, tally: Tally, experience: Experience, memory: Any
+    ) -> Trajectory:
         (low, high), rewards = world.mdp.reward_range, notes[1:, 2].view(world.dice.unit_rewards.dtype)
         return Trajectory(notes[:, 0], notes[1:, 1], low * (1 - rewards) + high * rewards)

@@ -32,11 +32,8 @@ class Fixed(Learner):
         return follow(self.policy, experience.state, key)
 
     def _commitment(self, memory: None) -> Commitment | None:
-        return (
-            Commitment(self.policy, jnp.full((1, 1), jnp.iinfo(jnp.result_type(int)).max))
-            if self.policy.ndim == 1
-            else None
-        )
+        no_limit = jnp.full((1, 1), jnp.iinfo(jnp.result_type(int)).max)
+        return Commitment(self.policy, no_limit) if self.policy.ndim == 1 else None
 
 
 class Uniform(Learner):

@@ -84,7 +84,9 @@ class LogEpochs(Measure):
     def read(self, notes: Notes, world: World, tally: Tally) -> Position:
         return Position(notes.state, tally.visits)
 
-    def finish(self, notes: Notes, readings: Position, world: World, tally: Tally, memory: Epoch) -> Log:
+    def finish(
+        self, notes: Notes, readings: Position, world: World, tally: Tally, experience: Experience, memory: Epoch
+    ) -> Log:
         starts, beliefs = notes.rows
         index, end = jnp.minimum(notes.epochs, self.capacity + 1), self.read(notes, world, tally)
         starts = jax.tree.map(lambda table, value: write(table, index, value=value)[:-1], starts, end)

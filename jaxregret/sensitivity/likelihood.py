@@ -78,7 +78,7 @@ def _tripwires(mdps: MDP, learner: Learner, horizon: jax.Array) -> _Numbers:
 
 def _forbidden(worlds: World, learner: Learner, horizon: jax.Array) -> jax.Array:
     """For each of the reasons, a sum of the numbers that must not move, with irregular weights that do not cancel."""
-    mdp, unit = worlds.mdp, worlds.unit_rewards
+    mdp, unit = worlds.mdp, worlds.dice.unit_rewards
     possible, is_bernoulli = mdp.probabilities > 0, mdp.noise == "bernoulli"
     watched = (
         [jnp.where(possible, 0, mdp.probabilities), jnp.where(mdp.start > 0, 0, mdp.start)],
@@ -97,11 +97,11 @@ def _group_totals(mdps: MDP, learner: Learner, trial: Trial) -> tuple[jax.Array,
     def prepared(numbers: _Numbers) -> tuple[_Smooth, World]:
         worlds = prepare(mdps.replace(**numbers))
         mdp, bias = worlds.mdp, worlds.solution.bias
-        return _Smooth(mdp.probabilities, mdp.start, worlds.unit_rewards, worlds.losses, bias), worlds
+        return _Smooth(mdp.probabilities, mdp.start, worlds.dice.unit_rewards, worlds.losses, bias), worlds
 
     smooth, pull_back, worlds = jax.vjp(prepared, _numbers(mdps), has_aux=True)
     seeds, groups = len(trial.keys), min(len(trial.keys), GROUPS)
-    largest_chunk = max(_COUNTS_AT_ONCE // (worlds.unit_rewards.size * len(trial.times)), _SMALLEST_CHUNK)
+    largest_chunk = max(_COUNTS_AT_ONCE // (worlds.dice.unit_rewards.size * len(trial.times)), _SMALLEST_CHUNK)
     chunks = -(-seeds // largest_chunk)
     # The last chunk is filled up with the first seeds, which there serve only in the baseline.
     index = jnp.arange(chunks * -(-seeds // chunks)).reshape(chunks, -1)

@@ -17,7 +17,7 @@ from jaxregret.engine.simulation import is_lockstep, sweep_worlds
 from jaxregret.engine.tally import Tally
 from jaxregret.engine.times import recording_times
 from jaxregret.engine.world import World, prepare
-from jaxregret.ingredients.experience import Experience, Transition
+from jaxregret.ingredients.experience import Experience
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.mdp import MDP
 
@@ -78,17 +78,16 @@ class _Witness(Measure):
 
     counts: bool = static()
 
-    def init(self, world: World, experience: Experience, learner: Learner, memory: object, key: jax.Array) -> tuple:
-        return experience.state, experience.state
+    def init(self, world: World, experience: Experience, learner: Learner, memory: object, key: jax.Array) -> jax.Array:
+        return experience.state
 
-    def on_step(self, notes: tuple, world: World, experience: Experience, transition: Transition) -> tuple:
-        return notes[0], experience.state
-
-    def read(self, notes: tuple, world: World, tally: Tally) -> jax.Array:
+    def read(self, notes: jax.Array, world: World, tally: Tally) -> jax.Array:
         return tally.outcomes if self.counts else jnp.zeros(())
 
-    def finish(self, notes: tuple, readings: jax.Array, world: World, tally: Tally, memory: object) -> tuple:
-        return *notes, readings
+    def finish(
+        self, notes: jax.Array, readings: jax.Array, world: World, tally: Tally, experience: Experience, memory: object
+    ) -> tuple:
+        return notes, experience.state, readings
 
 
 def sample(worlds: World, learner: Learner, trial: Trial, *, counts: bool = False) -> Sample:

@@ -13,8 +13,8 @@ RIVER = rg.envs.riverswim(6)
 
 
 class LastExperience(Measure):
-    def finish(self, notes, readings, world, tally, memory):
-        return tally.experience(world, 0, 0, None)
+    def finish(self, notes, readings, world, tally, experience, memory):
+        return experience
 
 
 @pytest.mark.parametrize(("noise", "states"), [("none", 3), ("bernoulli", 3), ("uniform", 11)])

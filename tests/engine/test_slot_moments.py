@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxregret as rg
+from jaxregret.engine.dice import Dice
 from jaxregret.engine.tally import Tally
 from jaxregret.engine.world import World
 
@@ -13,7 +14,9 @@ def test_each_slot_has_the_mean_and_variance_of_its_own_rewards(noise):
     means = np.array([[[0.2, 0.7, 0.9]]], np.float32)
     mdp = rg.MDP(np.zeros((1, 1, 3), int), None, means, None, np.ones((1, 1), bool), None, noise)
     thresholds = jnp.asarray([[[2**30, 2**32 - 1, 2**32 - 1]]], jnp.uint32)  # the last slot is never drawn
-    world = World(mdp, None, None, means, None, None, thresholds, (means * 2.0**32).astype(np.uint32))
+    world = World(
+        mdp, None, None, None, None, Dice(thresholds, np.uint32(means * 2.0**32), means, mdp.successors, 0, noise)
+    )
 
     def step(tally, tickets):
         outcome = world.dice.roll(0, 0, *tickets)

@@ -58,9 +58,9 @@ def test_every_action_of_imed_rl_minimises_the_index_of_all_the_samples():
 
 
 class FinalIndices(Measure):
-    def finish(self, notes, readings, world, tally, memory):
+    def finish(self, notes, readings, world, tally, experience, memory):
         learner = rg.learners.imed_rl()
-        return jax.vmap(lambda state: learner.indices(memory, tally.experience(world, 0, state, None)))(np.arange(S))
+        return jax.vmap(lambda state: learner.indices(memory, experience.replace(state=state)))(np.arange(S))
 
 
 def test_under_uniform_noise_the_index_is_a_little_below_that_of_all_the_samples():

@@ -19,7 +19,7 @@ def tangle(seed, noise="bernoulli"):
 
 
 class FinalMemory(Measure):
-    def finish(self, notes, readings, world, tally, memory):
+    def finish(self, notes, readings, world, tally, experience, memory):
         return memory
 
 
