@@ -92,6 +92,7 @@ def test_a_label_names_no_setting_that_varies_over_its_grid():
         ({"seeds": 1e30}, "ask for fewer seeds"),
         ({"learners": []}, "at least one learner"),
         ({"learners": [rg.learners.ucrl()] * 2}, "learner 'ucrl' is given 2 times"),
+        ({"measures": {"a/b": rg.measures.epsilon_regret()}}, "cannot hold the name 'a/b'"),
         ({"envs": "riverswim"}, "expected an MDP"),
     ],
 )

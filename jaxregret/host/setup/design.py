@@ -60,6 +60,8 @@ class Design:
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two things in the study are named {name!r}: rename a grid's argument or a measure")
+            if not isinstance(name, str) or not name or "/" in name:
+                raise ValueError(f"a saved study cannot hold the name {name!r}: use text without a slash")
         return design.with_seeds(seeds)
 
     @classmethod

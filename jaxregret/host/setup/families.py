@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -62,6 +62,20 @@ class Fresh:
     @functools.cached_property
     def example(self) -> MDP:
         return self(jax.random.key(0))
+
+    @property
+    def _identity(self) -> Hashable:
+        """Equal ones share a compilation. A user's function may read globals that have changed, so it never does."""
+        is_ours = getattr(self.factory, "__module__", "").startswith("jaxregret.")
+        if is_ours and all(isinstance(value, int | float | str) for value in self.arguments.values()):
+            return self.factory, frozenset(self.arguments.items())
+        return id(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fresh) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
 
 
 def fresh(factory: Callable[..., MDP], /, **arguments: Any) -> Fresh:
