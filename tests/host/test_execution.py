@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import jaxregret as rg
 from jaxregret.host.running.lanes import Lanes
@@ -16,3 +17,10 @@ def test_an_array_given_to_jax_is_never_changed_afterwards(monkeypatch):
     rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=64, horizon=2000, workers=1, progress=False)
     assert len(given) > 1
     assert all(np.array_equal(now, then) for now, then in given)
+
+
+def test_runs_that_stop_short_are_never_returned(monkeypatch):
+    advance = Lanes.advance
+    monkeypatch.setattr(Lanes, "advance", lambda *arguments: advance(*arguments[:-1], arguments[-1] // 2))
+    with pytest.raises(RuntimeError, match="seed 7 did not take 2,000 steps"):
+        rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=[7], horizon=2000, progress=False)

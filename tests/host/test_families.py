@@ -34,7 +34,12 @@ def test_a_grid_labels_each_point_compiles_once_and_runs_again_from_its_file(com
 
 
 def test_each_seed_meets_its_own_mdp(compilations):
-    dataset = rg.study(rg.fresh(rg.envs.garnet, states=3, branching=2), rg.learners.fixed([0, 1, 0]), **SMALL)
+    with compilations() as compiled:
+        dataset = rg.study(
+            rg.fresh(rg.envs.garnet, states=3, branching=2), rg.learners.fixed([0, 1, 0]), workers=1, **SMALL
+        )
+        xr.testing.assert_identical(rg.rerun(dataset, progress=False), dataset)
+    assert compiled.count({"fun_name": "jit(draw)"}) == 1
     draw = jax.jit(jax.vmap(lambda seed: rg.envs.garnet(jax.random.fold_in(jax.random.key(seed), 0), 3, branching=2)))
     mdps, visits = draw(np.arange(6)), dataset["visits"][0, 0].to_numpy()
     gains = np.asarray(rg.solve(mdps).gain)
@@ -43,9 +48,6 @@ def test_each_seed_meets_its_own_mdp(compilations):
     earned = (visits * np.asarray(mdps.mean_rewards)).sum((1, 2))
     np.testing.assert_allclose(dataset["regret"][0, 0, :, -1], 2000 * gains - earned, atol=0.01)
     assert Design.of_results(dataset).skeleton().identical(dataset.drop_vars(dataset.data_vars))
-    with compilations() as compiled:
-        xr.testing.assert_identical(rg.rerun(dataset, progress=False), dataset)
-    assert not compiled
 
 
 def test_every_learner_and_measure_comes_back_from_its_configuration():

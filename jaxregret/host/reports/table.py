@@ -1,5 +1,6 @@
 """A DataFrame that prints readably, in a terminal and in a notebook."""
 
+import shutil
 from typing import Any
 
 import pandas as pd
@@ -14,9 +15,15 @@ def readable(value: float, digits: int = 5) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:,.{digits}g}"
 
 
-def display_options() -> Any:
+def _display_options() -> Any:
     """A context in which pandas hides no column, cuts no label, and lets no `$` start a formula."""
-    options = {"float_format": readable, "max_columns": None, "max_colwidth": None, "html.use_mathjax": False}
+    options = {
+        "float_format": readable,
+        "width": shutil.get_terminal_size((120, 24)).columns,
+        "max_columns": None,
+        "max_colwidth": None,
+        "html.use_mathjax": False,
+    }
     return pd.option_context(*(each for name, value in options.items() for each in (f"display.{name}", value)))
 
 
@@ -28,9 +35,9 @@ class Table(pd.DataFrame):
         return Table
 
     def __repr__(self) -> str:
-        with display_options():
+        with _display_options():
             return super().__repr__()
 
     def _repr_html_(self) -> str | None:
-        with display_options():
+        with _display_options():
             return super()._repr_html_()

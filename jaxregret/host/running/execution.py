@@ -95,7 +95,11 @@ class _Runner:
                 self.steps_per_call[case] = min(max(at_this_pace, allowed / 2), allowed * 8)
                 self.on_steps(stride * len(seeds))
             run, gain = self.lanes.finish(job, own, progress)
-        return Part(case, seeds, {name: np.asarray(x)[seats] for name, x in (_variables(run) | {"gain": gain}).items()})
+        variables = {name: np.asarray(x)[seats] for name, x in (_variables(run) | {"gain": gain}).items()}
+        # A run that stopped short would look like one with little regret.
+        if (is_short := (variables["visits"].sum((1, 2)) != now) & (variables["status"] == 0)).any():
+            raise RuntimeError(f"the run of seed {seeds[is_short][0]} did not take {now:,} steps: a bug in jaxregret")
+        return Part(case, seeds, variables)
 
     def _job(self, case: Case, keys: np.ndarray) -> tuple[loop.Job, Any]:
         env, measures = self.envs[case.env], self.design.measures
