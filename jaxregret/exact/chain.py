@@ -7,6 +7,8 @@ a small relative error, a zero is exact, and so the states left at the end are o
 Derivatives never pass through the elimination: they follow from its result, as dN = N dP N does for the visits N.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -14,7 +16,7 @@ from jax.typing import ArrayLike
 
 from jaxregret.core.derivatives import with_derivative
 from jaxregret.core.pytree import PyTree
-from jaxregret.core.tables import gather, read
+from jaxregret.core.tables import gather, read, write
 
 # A set of states that takes longer than this to leave counts as closed, which keeps float32 from overflowing.
 LONGEST_STAY = 1e30
@@ -33,28 +35,33 @@ class Chain(PyTree):
         visits: [S, S] the expected visits to each state before the first root, from each state.
         absorption: [S, S] the probability, from each state, of ending in the class of each root.
         stationary: [S, S] in the row of each root, the stationary distribution of its class.
+        ranks: [S] how many states remained when each one was eliminated, itself included. A root has 0.
+        passages: [S, S] each state's row of the table just after it was eliminated. See `_reduce`.
     """
 
     roots: jax.Array
     visits: jax.Array
     absorption: jax.Array
     stationary: jax.Array
+    ranks: jax.Array
+    passages: jax.Array
 
     @classmethod
     def of(cls, transitions: jax.Array) -> "Chain":
         """Split the chain with [S, S] transitions, in O(S³)."""
-        table, roots = _reduce(lax.stop_gradient(transitions))
-        identity = jnp.eye(len(table))
+        table, (ranks, passages) = _reduce(lax.stop_gradient(transitions))
+        roots, identity = ranks == 0, jnp.eye(len(table))
         visits = jnp.where(~roots[:, None] & ~roots[None], table, 0)
         absorption = jnp.where(roots[:, None], identity, jnp.where(roots[None], table, 0))
         cycle = jnp.where(roots[:, None], jnp.where(roots[None], identity, table), 0)
         stationary = cycle / jnp.where(roots, cycle.sum(-1), 1)[:, None]
-        return cls(roots, visits, absorption / absorption.sum(-1, keepdims=True), stationary).tied_to(transitions)
+        absorption /= absorption.sum(-1, keepdims=True)
+        return cls(roots, visits, absorption, stationary, ranks, passages).tied_to(transitions)
 
     def tied_to(self, transitions: jax.Array) -> "Chain":
         """The same chain, with derivatives of any order in the transitions that it was made of. The roots stay put."""
         tables = self.visits, self.absorption, self.stationary
-        return Chain(self.roots, *with_derivative(_changes, tables, transitions))
+        return Chain(self.roots, *with_derivative(_changes, tables, transitions), self.ranks, self.passages)
 
     def average(self, values: jax.Array) -> jax.Array:
         """[S] the long-run average of values[s_t] from each state. Exactly equal within a recurrent class."""
@@ -82,45 +89,51 @@ def _changes(tables: tuple, transitions: jax.Array, change: jax.Array) -> tuple:
     return matmul(diverted, visits), matmul(diverted, absorption), extra - extra.sum(-1, keepdims=True) * stationary
 
 
-def _reduce(transitions: jax.Array) -> tuple[jax.Array, jax.Array]:
+class _Record(NamedTuple):
+    ranks: jax.Array
+    passages: jax.Array
+
+
+def _reduce(transitions: jax.Array) -> tuple[jax.Array, _Record]:
     """Eliminate all states that can be left, quickest first, so that each root is a state that is visited often.
 
     With the states in K eliminated, table[s, k] for k in K is the expected number of visits to k before the chain
     is next outside K, and table[s, j] for j outside K is the probability that it is then in j.
     """
     states = jnp.arange(len(transitions))
-    everyone = jnp.ones(len(states), bool)
+    blank = _Record(jnp.zeros_like(states), jnp.zeros_like(transitions))
     if len(states) <= 2 * _PANEL:
-        return _pivots(transitions, states, everyone, 1 / LONGEST_STAY)
+        return _pivots(transitions, states, blank, 1 / LONGEST_STAY)
 
     def one_panel(carry: tuple) -> tuple:
         table, before, _ = carry
-        rates, quickest = lax.top_k(_exits(table, states, before)[1], _PANEL + 1)
+        rates, quickest = lax.top_k(_exits(table, states, before.ranks == 0)[1], _PANEL + 1)
         # A state that has become far slower than one outside the panel waits for a later panel.
         panel, floor = quickest[:-1], jnp.maximum(rates[-1] / 4, 1 / LONGEST_STAY)
         rows, after = _pivots(table[panel], panel, before, floor)
-        gone = before & ~after
+        gone = before.ranks != after.ranks
         table = jnp.where(gone[None], 0, table) + matmul(jnp.where(gone[panel][None], table[:, panel], 0), rows)
         return table.at[panel].set(rows), after, gone.any()
 
-    return lax.while_loop(lambda carry: carry[2], one_panel, (transitions, everyone, True))[:2]
+    return lax.while_loop(lambda carry: carry[2], one_panel, (transitions, blank, True))[:2]
 
 
-def _pivots(rows: jax.Array, states: jax.Array, remaining: jax.Array, floor: ArrayLike) -> tuple[jax.Array, jax.Array]:
+def _pivots(rows: jax.Array, states: jax.Array, record: _Record, floor: ArrayLike) -> tuple[jax.Array, _Record]:
     """Within the table's rows for some states, eliminate each of those that is left at a rate above the floor."""
 
     def pivot(carry: tuple) -> tuple:
-        rows, remaining, _ = carry
-        leaving, rates = _exits(rows, states, remaining)
+        rows, (ranks, passages), _ = carry
+        leaving, rates = _exits(rows, states, ranks == 0)
         index = rates.argmax()
-        goes = read(rates, index) > floor
-        column = goes & (jnp.arange(len(remaining)) == read(states, index))
+        state, goes = read(states, index), read(rates, index) > floor
+        column = goes & (jnp.arange(len(ranks)) == state)
         row = jnp.where(column, 1, read(rows, index)) / read(leaving, index)
-        others = jnp.where(column[None], 0, rows) + read(rows.T, read(states, index))[:, None] * row[None]
+        others = jnp.where(column[None], 0, rows) + read(rows.T, state)[:, None] * row[None]
         pivoted = jnp.where((jnp.arange(len(rows)) == index)[:, None], row[None], others)
-        return jnp.where(goes, pivoted, rows), remaining & ~column, goes
+        passages = write(passages, state, value=jnp.where(goes, row, read(passages, state)))
+        return jnp.where(goes, pivoted, rows), _Record(jnp.where(column, (ranks == 0).sum(), ranks), passages), goes
 
-    return lax.while_loop(lambda carry: carry[2], pivot, (rows, remaining, True))[:2]
+    return lax.while_loop(lambda carry: carry[2], pivot, (rows, record, True))[:2]
 
 
 def _exits(rows: jax.Array, states: jax.Array, remaining: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -73,7 +73,7 @@ def _solve_discounted(mdp: MDP, *, discount: jax.Array, stopping: jax.Array) -> 
     solution = solve(restarting)
     values = _values(mdp, policy=solution.policy, discount=discount, stopping=stopping)
     # Two classes of equal gain are compared only to the precision of V, so the iteration may swap between ties.
-    advantages = mdp.mean_rewards - stopping * values[:, None] + discount * drift(mdp, values, values)[0]
+    advantages = mdp.mean_rewards - stopping * values[:, None] + discount * drift(mdp, values)
     is_tied = (jnp.where(mdp.mask, advantages, 0) <= rounding(abs(values).max())).all()
     converged = (solution.converged | is_tied) & jnp.isfinite(values).all()
     return DiscountedSolution(values, solution.gaps, solution.policy, converged)

@@ -92,7 +92,7 @@ def _loss(mdp: MDP, solution: Solution, policy: jax.Array) -> jax.Array:
     """The smallest positive g*(s) − g(s) of a policy. It is a sum of gaps, and no difference of two close gains."""
     chain, gaps = Chain.of(transitions_under(mdp, policy)), pick(solution.gaps, policy)
     lowers_gain = jnp.isinf(gaps)
-    drops = jnp.where(lowers_gain, -pick(drift(mdp, solution.gains, solution.gains)[0], policy), 0)
+    drops = jnp.where(lowers_gain, -pick(drift(mdp, solution.gains), policy), 0)
     in_the_end = matmul(chain.absorption, matmul(chain.stationary, jnp.where(lowers_gain, 0, gaps)))
     return _smallest_positive(matmul(chain.visits, drops) + in_the_end)
 

@@ -12,9 +12,10 @@ from jax import lax
 
 from jaxregret.exact.batching import is_invalid, over_batch
 from jaxregret.exact.chain import Chain
+from jaxregret.exact.differences import drifts
 from jaxregret.exact.evaluation import chain_under, checked_policy
 from jaxregret.exact.graph import is_ergodic, leads_to, routes
-from jaxregret.exact.iteration import drift, improved, policy_iteration, transitions_under
+from jaxregret.exact.iteration import improved, policy_iteration, transitions_under
 from jaxregret.exact.optimal import Solution, solve
 from jaxregret.model.mdp import MDP
 
@@ -102,7 +103,7 @@ def _improvement(mdp: MDP, target: jax.Array, allowed: jax.Array, sign: jax.Arra
     """A step of policy iteration toward longer (sign 1) or shorter (−1) times, for policies that reach the target.
 
     When the target is far, the times from neighbouring states agree to more digits than float32 has. So the chain is
-    restarted at the target, and times are measured from a state that it visits often.
+    restarted at the target, which pays 1. Its bias is then a constant less the times × the rate of arrivals.
     """
     arrived = jnp.arange(mdp.num_states) == target
 
@@ -110,8 +111,8 @@ def _improvement(mdp: MDP, target: jax.Array, allowed: jax.Array, sign: jax.Arra
         chain = Chain.of(jnp.where(arrived[:, None], 1 / mdp.num_states, transitions_under(mdp, policy)))
         rate = chain.stationary[:, target].sum()
         waits, arrivals = rate * chain.visits.sum(-1), chain.visits[:, target]
-        change, error = drift(mdp, waits - arrivals, waits + arrivals)
-        return improved(policy, jnp.where(allowed, sign * change, -jnp.inf), error)
+        changes, errors = drifts(mdp, chain, arrived, jnp.full_like(waits, rate), arrivals - waits, arrivals + waits)
+        return improved(policy, jnp.where(allowed, -sign * changes[1], -jnp.inf), errors[1])
 
     return step
 

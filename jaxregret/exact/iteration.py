@@ -1,4 +1,4 @@
-"""What the exact solvers share: differences that know their rounding error, and Howard's policy iteration."""
+"""What the exact solvers share: what counts as a tie, and Howard's policy iteration."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -19,14 +19,12 @@ def rounding(magnitude: jax.Array) -> jax.Array:
     return 4 * jnp.finfo(magnitude.dtype).eps * magnitude
 
 
-def drift(mdp: MDP, values: jax.Array, size: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """[S, A] the expected change of values[s] in one step, and its rounding error if values[s] has the given size.
+def drift(mdp: MDP, values: jax.Array) -> jax.Array:
+    """[S, A] the expected change of values[s] in one step.
 
     Each difference is taken before the sum, so a likely step on the spot cannot drown a rare step away.
     """
-    change = values[mdp.successors] - values[:, None, None]
-    magnitude = jnp.where(change == 0, 0, size[mdp.successors] + size[:, None, None])
-    return (mdp.probabilities * change).sum(-1), rounding((mdp.probabilities * magnitude).sum(-1))
+    return (mdp.probabilities * (values[mdp.successors] - values[:, None, None])).sum(-1)
 
 
 def transitions_under(mdp: MDP, policy: jax.Array) -> jax.Array:

@@ -11,9 +11,12 @@ from jaxregret.core.pytree import PyTree
 from jaxregret.core.tables import pick
 from jaxregret.exact.batching import over_batch
 from jaxregret.exact.chain import Chain
+from jaxregret.exact.differences import drifts
 from jaxregret.exact.iteration import drift, improved, policy_iteration, rounding, transitions_under
 from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, require_mdp
+
+_WORTH_A_TRY = 0.01  # as a share of the reward range
 
 
 class Solution(PyTree):
@@ -68,16 +71,19 @@ def _solve(mdp: MDP) -> Solution:
     def step(policy: jax.Array) -> tuple[jax.Array, tuple]:
         chain = Chain.of(transitions_under(fixed, policy))
         gains, bias = _evaluate(fixed, policy, chain)
-        versus = _compare(fixed, gains, bias)
+        versus = _compare(fixed, policy, chain, gains, bias)
         return _improve(fixed, policy, versus), (chain, gains, bias, versus)
 
     policy, (chain, gains, bias, versus), converged = policy_iteration(step, _first_guess(fixed))
     # The values are those of the last round. They are traced again for their derivatives, which else compile nothing.
     chain = chain.tied_to(transitions_under(mdp, policy))
     gains, bias = (snap(new, True, old) for new, old in zip(_evaluate(mdp, policy, chain), (gains, bias), strict=True))
-    versus = versus._replace(in_bias=snap(_compare(mdp, gains, bias).in_bias, True, versus.in_bias))
+    versus = versus._replace(in_bias=snap(_advantages(mdp, gains, bias), True, versus.in_bias))
     chosen = jax.nn.one_hot(policy, mdp.num_actions, dtype=bool)
     gaps = pick(versus.in_bias, policy)[:, None] - versus.in_bias
+    # The iteration may swap for ever between policies that differ by less than the rounding of the gain.
+    ruled_out = _is_ruled_out(mdp, policy, versus)
+    converged |= jnp.where(ruled_out, True, (versus.in_gain <= 0) & (-gaps <= rounding(abs(gains).max()))).all()
     gaps = snap(gaps, gaps <= versus.bias_error + pick(versus.bias_error, policy)[:, None], 0)
     gain = rows.mean(mdp.start, gains)
     return Solution(
@@ -85,7 +91,7 @@ def _solve(mdp: MDP) -> Solution:
         gains=gains,
         bias=bias - bias.min(),
         policy=policy,
-        gaps=jnp.where(_is_ruled_out(mdp, policy, versus), jnp.inf, gaps),
+        gaps=jnp.where(ruled_out, jnp.inf, gaps),
         occupancy=chosen * chain.occupancy(mdp.start)[:, None],
         converged=converged & jnp.isfinite(gain) & jnp.isfinite(bias).all(),
     )
@@ -93,7 +99,7 @@ def _solve(mdp: MDP) -> Solution:
 
 def step_losses(mdp: MDP, solution: Solution) -> jax.Array:
     """[S, A] the expected regret of one step: the gaps, plus any gain already lost by being in that state."""
-    residuals = -_compare(mdp, solution.gains, solution.bias).in_bias
+    residuals = -_advantages(mdp, solution.gains, solution.bias)
     gaps = jnp.where(jnp.isinf(solution.gaps), residuals, solution.gaps)
     return gaps + (solution.gain - solution.gains)[:, None]
 
@@ -116,12 +122,14 @@ def _evaluate(mdp: MDP, policy: jax.Array, chain: Chain) -> tuple[jax.Array, jax
     return gains, chain.bias(rewards, gains)
 
 
-def _compare(mdp: MDP, gains: jax.Array, bias: jax.Array) -> _Comparison:
-    rewards = mdp.mean_rewards
-    in_gain, gain_error = drift(mdp, gains, abs(gains))
-    bias_drift, bias_error = drift(mdp, bias, abs(bias) + abs(gains))
-    in_bias = rewards - gains[:, None] + bias_drift
-    return _Comparison(in_gain, gain_error, in_bias, bias_error + rounding(abs(rewards - gains[:, None])))
+def _advantages(mdp: MDP, gains: jax.Array, bias: jax.Array) -> jax.Array:
+    return mdp.mean_rewards - gains[:, None] + drift(mdp, bias)
+
+
+def _compare(mdp: MDP, policy: jax.Array, chain: Chain, gains: jax.Array, bias: jax.Array) -> _Comparison:
+    changes, errors = drifts(mdp, chain, pick(mdp.mean_rewards, policy), gains, bias, abs(bias) + abs(gains))
+    excess = mdp.mean_rewards - gains[:, None]
+    return _Comparison(changes[0], errors[0], excess + changes[1], errors[1] + rounding(abs(excess)))
 
 
 def _is_ruled_out(mdp: MDP, policy: jax.Array, versus: _Comparison) -> jax.Array:
@@ -133,4 +141,6 @@ def _improve(mdp: MDP, policy: jax.Array, versus: _Comparison) -> jax.Array:
     """Raise the gain if any state can; otherwise raise the bias among the actions that keep the gain."""
     by_gain = improved(policy, jnp.where(mdp.mask, versus.in_gain, -jnp.inf), versus.gain_error)
     candidates = jnp.where(_is_ruled_out(mdp, policy, versus), -jnp.inf, versus.in_bias)
-    return jnp.where((by_gain != policy).any(), by_gain, improved(policy, candidates, versus.bias_error))
+    # Two doubtful switches may add up to a sure gain, so a large advantage is followed even if it may be rounding.
+    errors = jnp.minimum(versus.bias_error, _WORTH_A_TRY * jnp.ptp(mdp.reward_range))
+    return jnp.where((by_gain != policy).any(), by_gain, improved(policy, candidates, errors))

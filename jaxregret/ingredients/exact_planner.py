@@ -100,7 +100,7 @@ def _improve(
 
 
 def _drift(rows: jax.Array, values: jax.Array, size: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """`exact.iteration.drift` for dense [S, options, S] rows."""
+    """The expected change of values[s] along dense [S, options, S] rows, and its rounding error."""
     change = values[None] - values[:, None]
     magnitude = jnp.where(change == 0, 0, abs(size)[None] + abs(size)[:, None])
     return (rows * change[:, None]).sum(-1), rounding((rows * magnitude[:, None]).sum(-1))

@@ -33,7 +33,7 @@ class ValueLoss(Measure):
 
     def prepare(self, world: World) -> "ValueLoss":
         solution = solve_discounted(world.mdp, discount=self.discount)
-        return self.replace(solution=solution, drifts=drift(world.mdp, solution.values, solution.values)[0])
+        return self.replace(solution=solution, drifts=drift(world.mdp, solution.values))
 
     def init(self, world: World, experience: Experience, learner: Learner, memory: Any, key: jax.Array) -> Account:
         return Account(experience.state, experience.state, RunningSum.full(()), RunningSum.full(()))

@@ -1,0 +1,55 @@
+"""How each action changes a chain's gain and bias, to the digits of the change and not of the values.
+
+In a set of states that takes 1e9 steps to leave, all biases may be near 1e9, where float32 cannot tell them apart.
+Actions are compared by just their differences. So these are built up directly, by undoing the elimination.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxregret.core.tables import read
+from jaxregret.exact.chain import Chain
+from jaxregret.exact.iteration import rounding
+from jaxregret.model.mdp import MDP
+
+
+def drifts(
+    mdp: MDP, chain: Chain, rewards: jax.Array, gains: jax.Array, bias: jax.Array, bias_size: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """[2, S, A] the expected changes of the gain and of the bias in one step, and [2, S, A] their rounding errors.
+
+    The [S] rewards, gains and bias are the chain's, and `bias_size` is the size of the terms in each bias.
+    """
+    values, sizes = jnp.stack([gains, bias]), jnp.stack([abs(gains), bias_size])
+    changes = values[:, :, None] - values[:, None]
+    # Equal gains are those of one class. Equal biases may only have been rounded alike.
+    is_exact = jnp.stack([changes[0] == 0, jnp.eye(mdp.num_states, dtype=bool)])
+    subtracted = jnp.stack([changes, jnp.where(is_exact, 0, sizes[:, :, None] + sizes[:, None])])
+    # Subtraction is enough if there is one gain and a root is never far away. It saves O(S³).
+    is_enough = (changes[0] == 0).all() & (chain.visits.sum(-1).max() <= max(100, 4 * mdp.num_states))
+    tables = _rebuilt(subtracted, chain, rewards, gains, wanted=~is_enough)
+    of_slots = tables[:, :, mdp.successors, jnp.arange(mdp.num_states)[:, None, None]]
+    changes, sizes = (mdp.probabilities[None, None] * of_slots).sum(-1)
+    return changes, rounding(sizes)
+
+
+def _rebuilt(tables: jax.Array, chain: Chain, rewards: jax.Array, gains: jax.Array, *, wanted: jax.Array) -> jax.Array:
+    """[(difference, size), (gain, bias), S, S] for the row's state less the column's, from the entries between roots.
+
+    A state's value is what is earned until the chain is next in a state that outlasted it, plus the value there. That
+    state is nearly always a close one, so a large difference to a far one enters with a small weight.
+    """
+    states = jnp.arange(len(rewards))
+
+    def restore(rank: jax.Array, tables: jax.Array) -> jax.Array:
+        state, outlasts = (chain.ranks == rank).argmax(), chain.ranks < rank
+        passage = read(chain.passages, state)
+        earned = jnp.where(outlasts, 0, passage * (rewards - gains)).sum()
+        own = jnp.array([[0, earned], [0, abs(earned) + abs(read(gains, state))]])
+        row = own[..., None] + (jnp.where(outlasts, passage, 0)[None, None, :, None] * tables).sum(-2)
+        row = jnp.where((states == state)[None, None], 0, row)
+        tables = lax.dynamic_update_index_in_dim(tables, row, state, 2)
+        return lax.dynamic_update_index_in_dim(tables, row * jnp.array([-1, 1])[:, None, None], state, 3)
+
+    return lax.fori_loop(jnp.where(wanted, chain.roots.sum(), len(states)) + 1, len(states) + 1, restore, tables)
