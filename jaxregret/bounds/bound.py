@@ -23,7 +23,7 @@ class Bound:
     """A function `bound(mdp, horizon, **options)` that says what kind of statement it is.
 
     The horizon is a number or an array, and the result has the MDP's batch axes and then the horizon's. An MDP
-    outside the assumptions raises a ValueError with the reason, or gives NaN when it is traced.
+    outside the assumptions raises a ValueError with the reason, or when traced gives NaN, and so do its derivatives.
 
     Attributes:
         title: a short name, for a legend.
@@ -44,9 +44,13 @@ class Bound:
         if not is_traced(times) and not (is_valid := (times >= 1) & (times < np.inf)).all():
             raise ValueError(f"horizon must be finite and at least 1, got {times[~is_valid][0]:g}")
 
+        # The derivatives of a NaN must be NaN too, also in numbers that the formula ignored on its way there.
+        anchor = (mdp.probabilities + mdp.rewards).sum((-3, -2, -1)) + mdp.reward_range.sum(-1)
+
         def at(time: jax.Array) -> jax.Array:
-            is_sound = ~jnp.isnan(mdp.probabilities).any((-3, -2, -1)) & (time >= 1)
-            return self._formula(mdp, time, **options) * jnp.where(is_sound, 1, jnp.nan)
+            value = self._formula(mdp, time, **options)
+            is_refused = jnp.isnan(value) | jnp.isnan(anchor) | ~(time >= 1)
+            return value + jnp.where(is_refused, jnp.nan, 0) * (anchor + time)
 
         return jax.vmap(at, out_axes=-1)(times.ravel()).reshape(mdp.batch_shape + times.shape)
 
@@ -56,7 +60,8 @@ class Bound:
         return f"{self.title}: {self.side} bound, {_CONSTANTS[self.constant]}"
 
     def __repr__(self) -> str:
-        return f"<{self.label}>"
+        statement = (self.__doc__ or "").split("\n\n")[0].strip()
+        return f"{self.label}, on {self.quantity}\n{statement}"
 
 
 def bound(

@@ -24,7 +24,7 @@ def number(name: str, value: Any, interval: str) -> Number:
     above = low < array if interval[0] == "(" else low <= array
     below = array < high if interval[-1] == ")" else array <= high
     if is_traced(value):
-        return jnp.where(above & below, value, jnp.nan)
+        return value * jnp.where(above & below, 1, jnp.nan)  # a product, so that its derivative is NaN too
     if not (above and below):
         raise ValueError(f"{name} must lie in {interval}, got {value}")
     return float(array)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxregret.core.checks import Number, is_traced, number
+from jaxregret.core.checks import Number, number
 from jaxregret.core.pytree import PyTree, static
 from jaxregret.exact.batching import not_computed, over_batch
 from jaxregret.exact.chain import LONGEST_STAY
@@ -16,6 +16,7 @@ from jaxregret.exact.hitting import diameter, optimal_part, optimal_times, worst
 from jaxregret.exact.information import exploration_cost, is_bernoulli_bandit, lai_robbins_constant
 from jaxregret.exact.mixing import slowest_mixing
 from jaxregret.exact.optimal import Solution, solve
+from jaxregret.exact.report import aligned, joined, listed, printed, spread, tally
 from jaxregret.model.mdp import MDP, require_mdp
 
 _LABELS = {
@@ -38,7 +39,6 @@ _VECTOR_LABELS = {
     "talk_bias": "the talk's bias, lambda = max h - h",
     "discounted_values": "discounted values",
 }
-_SHOWN_STATES = 8
 
 
 class Analysis(PyTree):
@@ -86,17 +86,14 @@ class Analysis(PyTree):
         """[S] the λ of Auer's talk, max h − h."""
         return self.span[..., None] - self.bias
 
+    @printed
     def __repr__(self) -> str:
-        if is_traced(self) or not hasattr(self.kind, "shape"):
-            return f"Analysis(kind={self.kind!r}, ...)"
-        host = jax.device_get(self)
-        settings = {name: _spread(np.asarray(getattr(host, name))) for name in ("epsilon", "discount")}
-        table = {"class": _tally([Kind(kind).label for kind in np.ravel(host.kind)])}
-        table |= {label.format(**settings): host._cell(name) for name, label in _LABELS.items()}
-        if not host.kind.shape:
-            table |= {label: _listed(getattr(host, name)) for name, label in _VECTOR_LABELS.items()}
-        width = max(map(len, table))
-        return "\n".join(f"{label:<{width}}  {text}" for label, text in table.items())
+        settings = {"epsilon": spread(self.epsilon), "discount": spread(self.discount)}
+        table = {"class": tally([Kind(kind).label for kind in np.ravel(self.kind)])}
+        table |= {label.format(**settings): self._cell(name) for name, label in _LABELS.items()}
+        if not self.kind.shape:
+            table |= {label: listed(getattr(self, name)) for name, label in _VECTOR_LABELS.items()}
+        return aligned(table.items())
 
     def _cell(self, name: str) -> str:
         values = np.asarray(getattr(self, name))
@@ -123,25 +120,7 @@ class Analysis(PyTree):
         }
         infinities = np.where(overflows.get(name, False), f"finite, but above {LONGEST_STAY:g}", "inf")
         words = np.where(np.isnan(values), reasons, infinities)[~np.isfinite(values)]
-        parts = _spread(values[np.isfinite(values)]), _tally(list(words), values.size)
-        return "; ".join(filter(None, parts))
-
-
-def _spread(values: np.ndarray) -> str:
-    if len(np.unique(values)) <= 1:
-        return "".join(f"{value:.6g}" for value in np.unique(values))
-    return f"{values.min():.4g} to {values.max():.4g}, median {np.median(values):.4g}"
-
-
-def _tally(words: list[str], total: int | None = None) -> str:
-    total = total or len(words)
-    counts = zip(*np.unique(words, return_counts=True), strict=True)
-    return "; ".join(word if times == total else f"{word} ({times} of {total})" for word, times in counts)
-
-
-def _listed(values: np.ndarray) -> str:
-    words, half = [f"{value:.4g}" for value in values], _SHOWN_STATES // 2
-    return " ".join(words if len(words) <= _SHOWN_STATES else [*words[:half], "...", *words[-half:]])
+        return joined(spread(values[np.isfinite(values)]), tally(words, values.size))
 
 
 def analyze(

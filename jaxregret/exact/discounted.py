@@ -12,6 +12,7 @@ from jaxregret.exact.chain import Chain, matmul
 from jaxregret.exact.evaluation import chain_under, checked_policy
 from jaxregret.exact.iteration import drift, rounding
 from jaxregret.exact.optimal import solve
+from jaxregret.exact.report import printed, with_states
 from jaxregret.model.mdp import MDP
 
 
@@ -35,6 +36,11 @@ class DiscountedSolution(PyTree):
     def q_values(self) -> jax.Array:
         """[S, A] Q, which is −inf for a masked action."""
         return self.values[..., None] - self.gaps
+
+    @printed
+    def __repr__(self) -> str:
+        columns = {"policy": self.policy, "values": self.values, "gaps": self.gaps}
+        return with_states(self.converged.shape, {"converged": self.converged}, columns)
 
 
 def solve_discounted(mdp: MDP, *, discount: Number) -> DiscountedSolution:

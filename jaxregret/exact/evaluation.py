@@ -10,6 +10,7 @@ from jaxregret.core.checks import is_traced
 from jaxregret.core.pytree import PyTree
 from jaxregret.exact.batching import is_invalid, over_batch
 from jaxregret.exact.chain import Chain
+from jaxregret.exact.report import printed, with_states
 from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, require_mdp
 from jaxregret.model.policy import as_policy, check_fits
@@ -45,6 +46,11 @@ class Evaluation(PyTree):
     def span(self) -> jax.Array:
         """[] max h − min h."""
         return jnp.ptp(self.bias, axis=-1)
+
+    @printed
+    def __repr__(self) -> str:
+        columns = {"gains": self.gains, "bias": self.bias, "occupancy": self.occupancy}
+        return with_states(self.gain.shape, {"gain": self.gain}, columns)
 
 
 def evaluate(mdp: MDP, policy: Any) -> Evaluation:

@@ -13,6 +13,7 @@ from jaxregret.exact.batching import over_batch
 from jaxregret.exact.chain import Chain
 from jaxregret.exact.differences import drifts
 from jaxregret.exact.iteration import drift, improved, policy_iteration, rounding, transitions_under
+from jaxregret.exact.report import printed, with_states
 from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, require_mdp
 
@@ -40,6 +41,12 @@ class Solution(PyTree):
     gaps: jax.Array
     occupancy: jax.Array
     converged: jax.Array
+
+    @printed
+    def __repr__(self) -> str:
+        columns = {"policy": self.policy, "gains": self.gains, "bias": self.bias, "gaps": self.gaps}
+        facts = {"gain": self.gain, "converged": self.converged}
+        return with_states(self.gain.shape, facts, columns | {"occupancy": self.occupancy})
 
 
 class _Comparison(NamedTuple):

@@ -4,14 +4,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import scipy.special
 
 from jaxregret.core.checks import number, one_of
 from jaxregret.core.derivatives import refuse_derivative, with_derivative
 from jaxregret.core.pytree import PyTree, static
+from jaxregret.engine.result import Status
+from jaxregret.exact.report import MOST_ROWS, aligned, printed, spread, tally, with_error
 from jaxregret.sensitivity.likelihood import likelihood_ratio
 from jaxregret.sensitivity.paired import paired_differences
-from jaxregret.sensitivity.problem import MakeLearner, MakeMDP, Problem, as_parameters, flat
+from jaxregret.sensitivity.problem import MakeLearner, MakeMDP, Problem, as_parameters, entry_names, flat
 from jaxregret.sensitivity.sampling import ONLY_ONCE, Trial, mean_and_stderr
 
 MOST_PAIRED = 8  # on long runs a difference has some 25 times less variance, which pays for this many parameters
@@ -43,6 +46,30 @@ class RegretGradient(PyTree):
         reach = float(scipy.special.stdtrit(self.samples - 1, (1 + number("confidence", confidence, "(0, 1)")) / 2))
         low = jax.tree.map(lambda mean, stderr: mean - reach * stderr, self.gradient, self.stderr)
         return low, jax.tree.map(lambda mean, stderr: mean + reach * stderr, self.gradient, self.stderr)
+
+    @printed
+    def __repr__(self) -> str:
+        facts = {
+            "expected regret": spread(self.value) if self.value.shape else with_error(self.value, self.value_stderr),
+            "estimator": f"{self.estimator}, with standard errors from {self.samples:,} samples",
+            "status": tally([Status(int(bits)).name for bits in np.ravel(self.status)]),
+        }
+        if self.value.shape:
+            return aligned([("batch", str(self.value.shape)), *facts.items()])
+        return f"{aligned(facts.items())}\n\n{self._derivatives()}"
+
+    def _derivatives(self) -> str:
+        """A row for each parameter, or for those with the largest derivatives."""
+        names = entry_names(self.gradient)
+        means, errors = (np.concatenate(jax.tree.leaves(tree), axis=None) for tree in (self.gradient, self.stderr))
+        shown = np.sort(np.argsort(-abs(means), stable=True)[:MOST_ROWS])
+        if len(names) > MOST_ROWS:
+            shown = shown[~np.isnan(means[shown])]
+        rows = [(names[index], with_error(means[index], errors[index])) for index in shown]
+        table = aligned([("parameter", "derivative"), *rows])
+        if left_out := len(names) - len(shown):
+            return f"{table}\nand {left_out:,} more, none larger, of which {np.isnan(means).sum():,} are NaN"
+        return table
 
 
 def regret_gradient(

@@ -36,15 +36,12 @@ class Problem:
     def build(self, point: jax.Array) -> tuple[MDP, Learner]:
         """[E] MDPs and the learner at an [n] point."""
         mdps, learner = self.made(self.unravel(point))
-        return as_family(mdps), learner
+        return as_family(mdps.unlabelled()), learner
 
     def refuse(self, faulty: jax.Array, reason: str) -> None:
         """Raise for the first of the [n] parameters that is faulty, unless that is traced."""
         if not is_traced(faulty) and np.asarray(faulty).any():
-            leaves = jax.tree.leaves_with_path(self.params)
-            places = [(path, index) for path, leaf in leaves for index in np.ndindex(leaf.shape)]
-            path, index = places[np.asarray(faulty).argmax()]
-            raise ValueError(f"params{jax.tree_util.keystr(path)}{list(index) or ''} {reason}")
+            raise ValueError(f"{entry_names(self.params)[np.asarray(faulty).argmax()]} {reason}")
 
 
 class Slopes(NamedTuple):
@@ -64,6 +61,15 @@ def as_parameters(params: Any) -> Any:
     if not sum(leaf.size for leaf in jax.tree.leaves(params)):
         raise ValueError("params holds no number")
     return params
+
+
+def entry_names(params: Any) -> list[str]:
+    """Such as "params['rates'][2]", for each number in the order of `flat`."""
+    return [
+        f"params{jax.tree_util.keystr(path)}{list(index) or ''}"
+        for path, leaf in jax.tree.leaves_with_path(params)
+        for index in np.ndindex(np.shape(leaf))
+    ]
 
 
 def flat(tree: Any) -> jax.Array:

@@ -13,6 +13,7 @@ from jaxregret.core import bits
 from jaxregret.core.checks import count, is_traced, number
 from jaxregret.engine.result import Status
 from jaxregret.exact.hitting import diameter
+from jaxregret.exact.report import aligned, listed, with_error
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.mdp import MDP
 from jaxregret.sensitivity.gradient import regret_gradient
@@ -30,8 +31,8 @@ class Estimate(NamedTuple):
     mean: float
     stderr: float
 
-    def __str__(self) -> str:
-        return f"{self.mean:.5g} ± {self.stderr:.2g}"
+    def __repr__(self) -> str:
+        return with_error(self.mean, self.stderr)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,6 +57,19 @@ class Search:
     history: np.ndarray
     rejected: int
     status: Status
+
+    def __repr__(self) -> str:
+        leaves = jax.tree.leaves_with_path(self.params)
+        return aligned(
+            [
+                ("regret before", f"{self.before}, on fresh seeds"),
+                ("regret after", str(self.after)),
+                ("change", str(self.change)),
+                ("iterations", f"{len(self.history)}, of which {self.rejected} rejected"),
+                ("status", str(self.status.name)),
+                *((f"params{jax.tree_util.keystr(path)}", listed(leaf)) for path, leaf in leaves),
+            ]
+        )
 
 
 def hardest_mdp(
@@ -93,7 +107,7 @@ def hardest_mdp(
     problem = _concrete_problem(make_mdp, params, learner)
     if not callable(make_mdp) or problem.made(problem.params)[0].batch_shape:
         raise ValueError("hardest_mdp needs a function from the parameters to one MDP")
-    measure = jax.value_and_grad(lambda point: _log_diameter(make_mdp(problem.unravel(point))))
+    measure = jax.value_and_grad(lambda point: _log_diameter(make_mdp(problem.unravel(point)).unlabelled()))
     first = float(measure(problem.point)[0])
     bound = first if max_diameter is None else np.log(number("max_diameter", max_diameter, "(0, inf)"))
     if not np.isfinite(first):

@@ -43,9 +43,8 @@ def transition_gradient(
         raise ValueError("transition_gradient takes one MDP; for a batch use jax.vmap")
     logits = jnp.zeros_like(mdp.probabilities)
     found = regret_gradient(functools.partial(tilt, mdp), logits, learner, key, estimator=estimator, **options)
-    return found.replace(
-        gradient=_per_probability(mdp, found.gradient), stderr=_per_probability(mdp, found.stderr), step=None
-    )
+    gradient, stderr = (_per_probability(mdp.unlabelled(), each) for each in (found.gradient, found.stderr))
+    return found.replace(gradient=gradient, stderr=stderr, step=None)
 
 
 @jax.jit

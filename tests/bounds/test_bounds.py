@@ -10,6 +10,8 @@ from jaxregret import bounds
 from tests.exact.brute_force import AllPolicies
 
 T = 1e6
+APART = np.float32([[[1, 0]] * 2, [[0, 1]] * 2])
+QUICKLY = {"xla_backend_optimization_level": 0}
 
 
 def closed_forms(delta, epsilon, unit=1):
@@ -42,11 +44,27 @@ def test_bounds_match_closed_forms_in_reward_units(bound):
 @pytest.mark.parametrize("bound", [bounds.burnetas_katehakis, bounds.auer_ortner], ids=lambda bound: bound.__name__)
 def test_gradients_match_those_of_the_closed_forms(bound):
     slopes = jax.grad(lambda *parameters: bound(rg.envs.gadget(*parameters), T), (0, 1))
-    slopes = jax.jit(slopes, compiler_options={"xla_backend_optimization_level": 0})
+    slopes = jax.jit(slopes, compiler_options=QUICKLY)
     point, steps = np.array([0.1, 0.05]), 1e-6 * np.eye(2)
     expected = [(closed_forms(*point + step)[bound] - closed_forms(*point - step)[bound]) / 2e-6 for step in steps]
     np.testing.assert_allclose(slopes(0.1, 0.05), expected, rtol=1e-4)
     assert np.isnan(slopes(1.0, 0.5)).all()
+    assert np.isnan(slopes(2.0, 0.05)).all()
+
+
+def test_a_refused_traced_bound_has_no_gradient():
+    def bound(probabilities):
+        return bounds.ucrl2(rg.envs.gadget().replace(probabilities=probabilities), T)
+
+    value, slopes = jax.jit(jax.value_and_grad(bound), compiler_options=QUICKLY)(APART)
+    assert np.isnan(value)
+    assert np.isnan(slopes).all()
+
+
+def test_a_bound_prints_what_it_states():
+    heading, statement = repr(bounds.epochs).splitlines()
+    assert heading == "Doubling: upper bound, explicit constant, on epochs"
+    assert "S A log₂(8 T / (S A))" in statement
 
 
 def test_epsilon_takes_the_place_of_the_gain_gap():
@@ -102,7 +120,7 @@ def test_batch_axes_come_before_those_of_the_horizon():
     ],
 )
 def test_an_mdp_outside_the_assumptions_is_refused(bound, reason):
-    apart = rg.envs.gadget().replace(probabilities=jax.device_put(np.float32([[[1, 0]] * 2, [[0, 1]] * 2])))
+    apart = rg.envs.gadget().replace(probabilities=jax.device_put(APART))
     with pytest.raises(ValueError, match=reason):
         bound(apart, T)
 

@@ -182,6 +182,13 @@ def test_a_planted_fault_is_caught(runs, name):
     assert not checks.check(list(map(FAULTS[name], runs)))[name].held.all()
 
 
+def test_labels_compile_nothing(sound, compilations):
+    with compilations() as compiled:
+        labelled = run_audit(environment().replace(state_labels=("a", "b", "c")), rg.learners.ucrl())
+    assert not compiled
+    assert labelled.checks.equals(sound.checks)
+
+
 def test_one_seed_gives_no_verdict_on_a_mean(runs):
     assert not checks.check(runs[:1])["regret is sum of gaps"].held.size
 

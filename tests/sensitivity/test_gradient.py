@@ -130,6 +130,18 @@ def test_the_gradient_in_every_transition():
     assert np.argwhere(np.isnan(certain.gradient)).tolist() == [[0, 1, 0], [0, 1, 1]]
 
 
+def test_labels_compile_nothing(compilations):
+    def gradient(**labels):
+        mdp = make_mdp(POINT).replace(**labels)
+        return transition_gradient(mdp, LEARNER, jax.random.key(0), seeds=SEEDS, horizon=HORIZON).gradient
+
+    plain = gradient()
+    with compilations() as compiled:
+        labelled = gradient(state_labels=("poor", "rich"))
+    assert not compiled
+    np.testing.assert_array_equal(labelled, plain)
+
+
 def test_jax_differentiates_expected_regret():
     def regret(point):
         return estimate(point=point**2, function=expected_regret)

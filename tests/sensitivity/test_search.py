@@ -50,6 +50,8 @@ def test_tuning_lowers_regret_on_fresh_seeds():
     assert found.params["scale"] < 0.3
     assert found.learner.transitions.scale == pytest.approx(found.params["scale"])
     assert found.change.mean < -10 * found.change.stderr
+    assert f"change           {found.change}\n" in repr(found)
+    assert repr(found).endswith(f"params['scale']  {found.params['scale']:.4g}")
     assert found.before.mean != found.history[0], "the same learner, on other seeds"
 
 

@@ -1,0 +1,83 @@
+"""Results as aligned plain text, which reads the same in a terminal and in a notebook."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxregret.core.checks import Number, is_traced
+
+MOST_ROWS = 20
+_MOST_IN_A_ROW = 8
+
+
+def printed(describe: Callable[[Any], str]) -> Callable[[Any], str]:
+    """A `__repr__` that describes NumPy values. A result that JAX filled with tracers or shapes lists its fields."""
+
+    @functools.wraps(describe)
+    def text(result: Any) -> str:
+        leaves = jax.tree.leaves(result)
+        if leaves and not is_traced(leaves) and all(isinstance(x, jax.Array | np.ndarray | np.generic) for x in leaves):
+            return describe(jax.device_get(result))
+        fields = (f"{field.name}={getattr(result, field.name)!r}" for field in dataclasses.fields(result))
+        return f"{type(result).__name__}({', '.join(fields)})"
+
+    return text
+
+
+def aligned(rows: Iterable[Sequence[str]]) -> str:
+    table = list(rows)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
+def with_states(batch_shape: tuple[int, ...], facts: Mapping[str, Any], columns: Mapping[str, Any]) -> str:
+    """Some facts, and a row for each state. A batch shows the spread of each fact and column instead."""
+    if batch_shape or not all(map(np.ndim, columns.values())):
+        spreads = ((name, spread(values)) for name, values in {**facts, **columns}.items())
+        return aligned([("batch", str(batch_shape)), *spreads])
+    states, half = range(len(next(iter(columns.values())))), MOST_ROWS // 2
+    shown = states if len(states) <= MOST_ROWS else [*states[:half], *states[-half:]]
+    rows = [(str(state), *(listed(column[state]) for column in columns.values())) for state in shown]
+    if len(states) > MOST_ROWS:
+        rows.insert(half, ("...", *[""] * len(columns)))
+    heading = aligned((name, spread(value)) for name, value in facts.items())
+    return f"{heading}\n\n{aligned([('state', *columns), *rows])}"
+
+
+def spread(values: Any) -> str:
+    """One value, or the range of many. Booleans and values that are not finite are counted."""
+    values = np.ravel(values)
+    if values.dtype == bool:
+        return tally(np.where(values, "yes", "no"))
+    finite, others = values[np.isfinite(values)], tally(values[~np.isfinite(values)].astype(str), values.size)
+    if len(distinct := np.unique(finite)) > 1:
+        return joined(f"{distinct[0]:.4g} to {distinct[-1]:.4g}, median {np.median(finite):.4g}", others)
+    return joined(*(f"{value + 0:.6g}" for value in distinct), others)
+
+
+def tally(words: Any, total: int | None = None) -> str:
+    total = total or np.size(words)
+    counts = zip(*np.unique(words, return_counts=True), strict=True)
+    return joined(*(word if times == total else f"{word} ({times} of {total})" for word, times in counts))
+
+
+def joined(*parts: str) -> str:
+    return "; ".join(filter(None, parts))
+
+
+def listed(values: Any) -> str:
+    words, half = [f"{value + 0:.4g}" for value in np.ravel(values)], _MOST_IN_A_ROW // 2
+    return " ".join(words if len(words) <= _MOST_IN_A_ROW else [*words[:half], "...", *words[-half:]])
+
+
+def with_error(mean: Number, stderr: Number) -> str:
+    """Both to the second digit of the error."""
+    if not 1e-6 < stderr < 1e9:
+        return f"{mean + 0:.5g} ± {stderr:.2g}"
+    decimals = max(0, 1 - math.floor(math.log10(stderr)))
+    return f"{mean:,.{decimals}f} ± {stderr:,.{decimals}f}"
