@@ -3,7 +3,7 @@ VENV ?= .venv
 TESTS ?=
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark notebooks
 
 demo: $(VENV)/.installed
 	$(BIN)/jaxregret run --env riverswim:6 --learner ucrl --learner ucrl2:delta=0.05 \
@@ -19,6 +19,9 @@ lint: $(VENV)/.installed-lint
 
 benchmark: $(VENV)/.installed-gymnasium
 	$(BIN)/python scripts/benchmark.py
+
+notebooks: $(VENV)/.installed-notebooks
+	$(BIN)/python scripts/run_notebooks.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jaxregret needs Python 3.11 or newer: make PYTHON=python3.13 ...")'

@@ -189,7 +189,7 @@ def _frame(ax: Any, points: np.ndarray, inches: float, legend: list[str]) -> tup
     extent = np.ptp(corners, axis=1)
     inches = min(inches, *(_LARGEST_PANEL / extent))
     (width, height), (legend_width, legend_height) = inches * extent, style.text_size(legend)
-    [panel] = style.panels(1, ax, width=width, height=max(height, legend_height) + 0.2, margin=legend_width + 0.8)
+    [panel] = style.panels(1, ax, width=width, height=max(height, legend_height) + 0.2, margin=legend_width + 1.2)
     if ax is not None:
         inches = min(np.divide(panel.bbox.size, panel.figure.dpi * extent))
     panel.update_datalim(corners.T)

@@ -43,7 +43,7 @@ def label_places(curves: list[np.ndarray], sizes: list[complex], centres: np.nda
         options = curve[(len(curve) * np.array([0.5, 0.4, 0.6, 0.3, 0.7, 0.2])).astype(int)]
         if abs(curve[-1] - curve[0]) < radius:
             outward = np.exp(1j * np.angle(options[0] - (curve[0] + curve[-1]) / 2))
-            options = options[:1] + 0.55 * complex(outward.real * size.real, outward.imag * size.imag)
+            options = options[:1] + 0.65 * complex(outward.real * size.real, outward.imag * size.imag)
         apart, needed = options[:, None] - np.array(places)[None], (np.array(extents)[None] + size) / 2
         clearance = np.maximum(abs(apart.real) / needed.real, abs(apart.imag) / needed.imag).min(1)
         places.append(options[np.minimum(clearance, 1).argmax()])

@@ -1,0 +1,69 @@
+"""The notebooks run at a small size, and are committed as `make notebooks` leaves them."""
+
+import json
+import re
+from pathlib import Path
+
+import jax
+import matplotlib.pyplot as plt
+import pytest
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+SMALL = {"SEEDS": 16, "HORIZON": 10_000, "ITERATIONS": 2}
+
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def cells(path, kind):
+    found = json.loads(path.read_text(encoding="utf-8"))["cells"]
+    return [cell | {"source": "".join(cell["source"])} for cell in found if cell["cell_type"] == kind]
+
+
+@pytest.fixture(scope="module")
+def quick_compiler():
+    """At this size compiling is all the work, so XLA does not optimise. Other tests must not get those programs."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.clear_caches()
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+    jax.clear_caches()
+
+
+@each_notebook
+@pytest.mark.usefixtures("quick_compiler")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_it_runs_and_draws_the_plots_that_it_shows(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # for a process that a notebook starts
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", str(jax.device_count()))  # so that a notebook's change is undone
+    names = {"__name__": "__main__"}
+    plt.close("all")
+    for cell in cells(path, "code"):
+        exec(compile(cell["source"], f"{path.name}, cell {cell['execution_count']}", "exec"), names)
+        if "parameters" in cell["metadata"].get("tags", ()):
+            names |= SMALL
+        assert len(plt.get_fignums()) == sum("image/png" in output.get("data", ()) for output in cell["outputs"])
+        plt.close("all")
+
+
+@each_notebook
+def test_it_was_run_in_order_and_without_complaint(path):
+    code = cells(path, "code")
+    outputs = [output for cell in code for output in cell["outputs"]]
+    assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
+    assert not [output for output in outputs if output["output_type"] == "error" or output.get("name") == "stderr"]
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert not any("execution" in cell["metadata"] for cell in code)
+    assert not re.search(r"/(tmp|home|Users)/\w+[./-]|site-packages|jupyter\.widget", path.read_text(encoding="utf-8"))
+    assert path.stat().st_size < 1e6
+
+
+@each_notebook
+def test_its_links_lead_somewhere(path):
+    text = "\n".join(cell["source"] for cell in cells(path, "markdown"))
+    assert not [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (path.parent / link).exists()]
+
+
+def test_none_is_missing():
+    assert [path.name[0] for path in NOTEBOOKS] == list("12345")
