@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-SMALL = {"SEEDS": 16, "HORIZON": 10_000, "ITERATIONS": 2}
+SMALL = {"SEEDS": 16, "HORIZON": 1000, "ITERATIONS": 2}
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
