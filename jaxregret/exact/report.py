@@ -72,7 +72,7 @@ def joined(*parts: str) -> str:
 
 def listed(values: Any) -> str:
     words, half = [f"{value + 0:.4g}" for value in np.ravel(values)], _MOST_IN_A_ROW // 2
-    return " ".join(words if len(words) <= _MOST_IN_A_ROW else [*words[:half], "...", *words[-half:]])
+    return ", ".join(words if len(words) <= _MOST_IN_A_ROW else [*words[:half], "...", *words[-half:]])
 
 
 def with_error(mean: Number, stderr: Number) -> str:

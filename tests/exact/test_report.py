@@ -31,9 +31,9 @@ def test_a_solution_has_a_row_for_each_state():
         "gain       0.6",
         "converged  yes",
         "",
-        "state  policy  gains  bias  gaps   occupancy",
-        "0      1       0.6    0     0.2 0  0 0.4",
-        "1      0       0.6    4     0 inf  0.6 0",
+        "state  policy  gains  bias  gaps    occupancy",
+        "0      1       0.6    0     0.2, 0  0, 0.4",
+        "1      0       0.6    4     0, inf  0.6, 0",
     ]
 
 
