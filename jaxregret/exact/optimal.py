@@ -134,7 +134,9 @@ def _advantages(mdp: MDP, gains: jax.Array, bias: jax.Array) -> jax.Array:
 
 
 def _compare(mdp: MDP, policy: jax.Array, chain: Chain, gains: jax.Array, bias: jax.Array) -> _Comparison:
-    changes, errors = drifts(mdp, chain, pick(mdp.mean_rewards, policy), gains, bias, abs(bias) + abs(gains))
+    # The bias was summed from the roots and then shifted, so even a bias of 0 has the rounding error of the shift.
+    size = abs(bias) + jnp.where(chain.roots, abs(bias), 0).max() + abs(gains)
+    changes, errors = drifts(mdp, chain, pick(mdp.mean_rewards, policy), gains, bias, size)
     excess = mdp.mean_rewards - gains[:, None]
     return _Comparison(changes[0], errors[0], excess + changes[1], errors[1] + rounding(abs(excess)))
 

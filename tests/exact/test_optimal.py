@@ -101,6 +101,11 @@ def test_a_rare_way_out_is_found(leak):
     assert rg.diameter(mdp) == pytest.approx(5 / leak, rel=1e-5)
 
 
+def test_the_ties_of_a_symmetric_grid_have_gaps_of_exactly_zero():
+    gaps = np.asarray(rg.solve(rg.envs.grid(["S" + "." * 12, *["." * 13] * 11, "." * 12 + "G"])).gaps)
+    assert not gaps[::14, [1, 2]].any(), "on the diagonal, right and down are equally good"
+
+
 def test_one_state_and_one_action():
     mdp = rg.MDP.from_arrays([[[1]]], [[0.25]])
     solution = rg.solve(mdp)
