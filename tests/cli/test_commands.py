@@ -28,7 +28,7 @@ def test_run_prints_and_writes_and_the_readers_agree(tmp_path, capsys):
 
     assert main(RUN + out) == 0
     assert main([*RUN, *out, "--horizon", "999"]) == 2
-    assert "holds a different study (it differs in t, horizon)" in capsys.readouterr().err
+    assert "differ in the recorded times, the horizon (1000 and 999):" in capsys.readouterr().err
     assert rg.load(out[1]).identical(dataset)
     assert main([*RUN, *out, "--horizon", "999", "--overwrite"]) == 0
     assert rg.load(out[1]).attrs["horizon"] == 999

@@ -12,12 +12,14 @@ import xarray as xr
 import jaxregret as rg
 from jaxregret.host.running import execution
 from jaxregret.host.running.folder import Folder
+from jaxregret.host.setup.design import Design
+from jaxregret.host.setup.fingerprint import fingerprint
 
 RIVER, LEARNER = rg.envs.riverswim(6), rg.learners.ucrl2()
 
 
-def study(seeds, horizon=300, **options):
-    return rg.study({"riverswim": RIVER}, LEARNER, seeds=seeds, horizon=horizon, progress=False, **options)
+def study(seeds, horizon=300, progress=False, **options):
+    return rg.study({"riverswim": RIVER}, LEARNER, seeds=seeds, horizon=horizon, progress=progress, **options)
 
 
 @pytest.fixture
@@ -50,6 +52,55 @@ def test_more_seeds_compute_only_the_new_ones_and_fewer_lose_none(tmp_path, comp
     assert sorted(computed) == [8, 9, 10, 11]
     xr.testing.assert_identical(rg.load(tmp_path), whole)
     assert [path.name for path in tmp_path.iterdir()] == ["study.nc"]
+
+
+def test_a_study_says_how_many_runs_it_reuses(tmp_path, monkeypatch, capsys):
+    study(8, out=tmp_path, progress=True)
+    study(9, out=tmp_path)
+    assert "Reusing" not in capsys.readouterr().err
+    study(4, out=tmp_path, progress=True)
+    assert f"Reusing 4 of 4 runs from {tmp_path}\n" in capsys.readouterr().err
+    interrupted(monkeypatch, 300, out=tmp_path, workers=1)
+    study(300, out=tmp_path, progress=True)
+    assert f"Reusing {9 + 256} of 300 runs" in capsys.readouterr().err
+
+
+OWN_LEARNER = """
+class Base(rg.learners.Learner):
+    bonus = 1
+    rate: object = rg.ingredients.static(default=None)
+
+    @staticmethod
+    def pick(values, shift=0):
+        return values.argmax() + shift
+
+class Mine(Base):
+    def act(self, memory, experience, key):
+        return self.pick(self.bonus + 2 * experience.mask[0])
+
+learner = Mine(lambda t: 1 / t)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("2 *", "3 *", True),
+        ("bonus + 2", "bonus - 2", True),
+        ("argmax", "argmin", True),
+        ("shift=0", "shift=1", True),
+        ("bonus = 1", "bonus = 2", True),
+        ("1 / t", "1 / t**0.5", True),
+        ("class Mine(Base):", "\n# A comment.\nclass Mine(Base):", False),
+    ],
+)
+def test_an_edit_to_a_learner_of_your_own_makes_a_different_study(old, new, matters):
+    def mark(source):
+        exec(source, names := {"rg": rg, "__name__": "mine"})
+        return fingerprint(Design.of(RIVER, names["learner"], 4, 300).skeleton())
+
+    assert old in OWN_LEARNER
+    assert (mark(OWN_LEARNER) != mark(OWN_LEARNER.replace(old, new))) == matters
 
 
 def test_unfinished_work_is_guarded_like_finished_work(tmp_path, monkeypatch, computed):
@@ -127,6 +178,6 @@ def test_seed_ranges_merge_unless_they_overlap_or_differ(tmp_path):
     with pytest.raises(ValueError, match="seed 5 is in both study 0 and study 1"):
         rg.merge([late, study(6)])
     other = rg.study({"riverswim": RIVER}, rg.learners.ucrl2(delta=0.1), seeds=5, horizon=300, progress=False)
-    with pytest.raises(ValueError, match="they differ in learner_config"):
+    with pytest.raises(ValueError, match=r"they differ in the learners' settings or code$"):
         rg.merge([late, other])
     assert not np.array_equal(early["regret"][..., 0, :], late["regret"][..., 0, :])

@@ -120,6 +120,20 @@ def test_summary_takes_selections_and_never_hides_a_void_run(dataset):
         rg.summary(dataset, t=2999)
 
 
+@pytest.mark.parametrize("make_key", [jax.random.key, jax.random.PRNGKey])
+def test_a_key_is_not_taken_for_seeds(dataset, make_key):
+    with pytest.raises(TypeError, match="not a random key"):
+        rg.rerun(dataset, seeds=make_key(3))
+
+
+def test_a_study_is_not_saved_under_the_name_of_a_folder_or_of_another_format(dataset, tmp_path):
+    with pytest.raises(ValueError, match=r"name it .*runs\.nc; to_csv"):
+        rg.save(dataset, tmp_path / "runs.CSV")
+    with pytest.raises(IsADirectoryError, match="is a folder: name a file"):
+        rg.save(dataset, tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_saved_study_comes_back_whole_with_its_configuration(dataset, tmp_path):
     rg.save(dataset, tmp_path / "new folder" / "study.nc")
     loaded = rg.load(tmp_path / "new folder" / "study.nc")

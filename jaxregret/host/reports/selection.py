@@ -48,6 +48,7 @@ def at_time(dataset: xr.Dataset, metric: str, t: int | None) -> tuple[xr.DataArr
     values = curves(dataset, metric)
     times = values["t"].to_numpy()
     if t is not None and number("t", t, "[0, inf)") not in times:
-        raise ValueError(f"time {t} was not recorded; the nearest is {times[abs(times - float(t)).argmin()]}")
+        nearest = times[abs(times - float(t)).argmin()]
+        raise ValueError(f"time {t} was not recorded; the nearest is {nearest}. A study's times=[...] chooses them")
     time = int(times.max() if t is None else t)
     return values.sel(t=time).reset_coords(drop=True), time

@@ -95,10 +95,10 @@ def _settle(path: Path, journal: sqlite3.Connection, planned: dict[str, str], ov
     """Make the journal that of the planned study, and return that study's finished seeds, if there are any."""
 
     def is_ours(held: dict[str, str]) -> bool:
-        if (differing := differences(planned, held)) and not overwrite:
+        if (differing := differences(held, planned)) and not overwrite:
             raise ValueError(
-                f"{path} holds a different study (it differs in {differing}): choose another folder, or replace it "
-                "with overwrite=True or --overwrite"
+                f"{path} holds a different study. The two differ in {differing}: choose another folder, or replace "
+                "it with overwrite=True or --overwrite"
             )
         return not differing
 

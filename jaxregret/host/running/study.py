@@ -3,13 +3,15 @@
 import contextlib
 import dataclasses
 import os
+import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
-from tqdm.auto import tqdm
+from tqdm import TqdmWarning
 
 from jaxregret.core.checks import count, one_of
 from jaxregret.engine.measures import Measure
@@ -22,6 +24,10 @@ from jaxregret.host.running.lanes import Lanes
 from jaxregret.host.running.results import Results, warn_of_failures
 from jaxregret.host.setup.design import Design, Envs, Learners, Seeds
 from jaxregret.host.storage.merging import merge
+
+# In a notebook without ipywidgets tqdm falls back to a bar of text, which needs no warning.
+with warnings.catch_warnings(action="ignore", category=TqdmWarning):
+    from tqdm.auto import tqdm
 
 
 def study(
@@ -54,7 +60,7 @@ def study(
         overwrite: whether to replace a different study in that folder.
         devices: the devices of this process to use. By default all.
         workers: the number of threads. By default one for each core on a single CPU device, and otherwise one.
-        progress: whether to show a progress bar.
+        progress: whether to show a progress bar, and say how many runs the folder held already.
 
     Returns:
         `regret`, `gap_regret`, `epochs` and each measure over (learner, env, seed, t); `status` over (learner, env,
@@ -105,6 +111,8 @@ def _completed(design: Design, options: Options, folder: Folder) -> xr.Dataset:
         dataset = new if dataset is None else merge([dataset, new])
         if jax.process_index() == 0:
             folder.store(dataset)
+    else:
+        _tell_of_reuse(design, 0, options)
     processes.wait_for_all()
     folder.forget(dataset["seed"].to_numpy())
     return dataset if np.array_equal(dataset["seed"], design.seeds) else dataset.sel(seed=design.seeds)
@@ -117,7 +125,10 @@ def _computed(design: Design, seeds: np.ndarray, options: Options, folder: Folde
     for part in folder.parts() if folder else ():
         results.add(part)
     missing = results.missing()
-    total = sum(map(len, missing.values())) * int(design.times[-1])
+    runs = sum(map(len, missing.values()))
+    if folder:
+        _tell_of_reuse(design, runs, options)
+    total = runs * int(design.times[-1])
     is_shown = options.progress and jax.process_index() == 0
     with (
         tqdm(total=total, unit="step", unit_scale=True, disable=not is_shown, leave=False) as bar,
@@ -128,6 +139,13 @@ def _computed(design: Design, seeds: np.ndarray, options: Options, folder: Folde
             if folder:
                 folder.add(part)
     return processes.gather(results.dataset(), seeds)
+
+
+def _tell_of_reuse(design: Design, missing: int, options: Options) -> None:
+    """Among several processes none knows the whole count, so none tells it."""
+    runs = len(design.learners.distinct) * len(design.envs.distinct) * len(design.seeds)
+    if options.progress and missing < runs and jax.process_count() == 1:
+        print(f"Reusing {runs - missing:,} of {runs:,} runs from {options.out}", file=sys.stderr)
 
 
 def _resources(options: Options) -> tuple[Lanes, int]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxregret import envs
 from jaxregret.core.pytree import PyTree
+from jaxregret.host.setup.code import is_ours, own_code
 from jaxregret.host.setup.families import Fresh
 
 
@@ -35,7 +36,7 @@ def _plain(part: Any) -> Any:
         }
     if dataclasses.is_dataclass(part):
         fields = {field.name: _plain(getattr(part, field.name)) for field in dataclasses.fields(part)}
-        return {"type": _name(type(part)), **fields}
+        return {"type": _name(type(part)), **fields, **_code(type(part))}
     if isinstance(part, dict):
         return {str(name): _plain(value) for name, value in part.items()}
     if isinstance(part, tuple | list):
@@ -44,13 +45,18 @@ def _plain(part: Any) -> Any:
         return np.asarray(part).tolist()
     if part is None or isinstance(part, str | int | float):
         return part
-    return {"type": "function", "name": _name(part)} if callable(part) else repr(part)
+    return {"type": "function", "name": _name(part), **_code(part)} if callable(part) else repr(part)
+
+
+def _code(definition: Any) -> dict[str, str]:
+    """So that runs from before an edit to a user's learner never pass for runs from after it."""
+    return {"code digest": digest(json.dumps(code))} if (code := own_code(definition)) else {}
 
 
 def _name(definition: Any) -> str:
     """The package's own classes and functions go by their bare names, which outlast a move between files."""
     name, module = getattr(definition, "__name__", type(definition).__name__), getattr(definition, "__module__", "")
-    return name if module.startswith("jaxregret.") else f"{module}.{name}"
+    return name if is_ours(definition) else f"{module}.{name}"
 
 
 def from_json(text: str) -> Any:

@@ -75,6 +75,8 @@ class Design:
         return design.with_seeds(np.ravel(dataset["seed"]) if seeds is None else seeds)
 
     def with_seeds(self, seeds: Any) -> "Design":
+        if _is_key(seeds):
+            raise TypeError("seeds takes a count, such as 1000, or a range or list of numbers, and not a random key")
         is_count = not isinstance(seeds, range) and np.ndim(seeds) == 0
         runs = count("seeds", seeds) if is_count else len(seeds)
         self._refuse_unless_it_fits(runs)
@@ -127,6 +129,13 @@ def _memory() -> float:
     with contextlib.suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limits)
+
+
+def _is_key(seeds: Any) -> bool:
+    """The two words of `jax.random.PRNGKey(3)` would otherwise run as the seeds 0 and 3."""
+    if not isinstance(seeds, jax.Array):
+        return False
+    return jax.dtypes.issubdtype(seeds.dtype, jax.dtypes.prng_key) or (seeds.dtype, seeds.shape) == (np.uint32, (2,))
 
 
 def _seed_numbers(seeds: Any) -> np.ndarray:

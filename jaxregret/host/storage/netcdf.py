@@ -9,6 +9,7 @@ import xarray as xr
 FORMAT_VERSION = 1
 STUDY_FILE, DRAFT_PREFIX = "study.nc", ".saving-"
 _FORMAT_ATTRIBUTE = "jaxregret_format"
+_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".toml", ".tex", ".npy", ".npz", ".pkl", ".parquet")
 
 
 def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -16,6 +17,10 @@ def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     if not isinstance(dataset, xr.Dataset):
         raise TypeError(f"save takes the Dataset that study returns and then a path, got {type(dataset).__name__}")
     path = Path(path).expanduser()
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: name a file, such as {path / STUDY_FILE}")
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"a study is saved as netCDF, so name it {path.with_suffix('.nc')}; to_csv exports a table")
     path.parent.mkdir(parents=True, exist_ok=True)
     stamped = dataset.drop_encoding().assign_attrs({_FORMAT_ATTRIBUTE: FORMAT_VERSION})
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as folder:
