@@ -20,15 +20,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SUPPORTED = frozenset(
     """
     abs add and argmax argmin bitcast_convert_type broadcast_in_dim ceil clamp closed_call concatenate cond
-    convert_element_type copy cumsum custom_jvp_call div dynamic_slice dynamic_update_slice eq exp expm1 floor gather
-    ge gt integer_pow iota is_finite jit le log log1p lt max min mul ne neg not or pad pow random_unwrap random_wrap
-    rem reshape rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign slice split
-    sqrt square squeeze stack stop_gradient sub transpose unstack while with_derivative xla_metadata_value xor
-    reduce_and reduce_or threefry2x32 random_bits random_fold_in random_seed random_split
+    convert_element_type copy cumsum custom_jvp_call div dynamic_slice dynamic_update_slice eq erf_inv exp expm1 floor
+    gather ge gt integer_pow iota is_finite jit le log log1p lt max min mul ne neg not or pad pow random_unwrap
+    random_wrap rem reshape rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign slice
+    split sqrt square squeeze stack stop_gradient sub transpose unstack while with_derivative xla_metadata_value
+    xor reduce_and reduce_or threefry2x32 random_bits random_fold_in random_seed random_split
     """.split()  # noqa: SIM905
 )
 _REDUCTIONS = frozenset({"reduce_max", "reduce_min", "reduce_sum"})
 _LIBRARY_REDUCTION = 4096  # from this many floats on, XLA hands a reduction to a library that no kernel can call
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def _supported(equation: JaxprEqn) -> bool:
@@ -62,7 +66,7 @@ def _marked(function: Function) -> Function:
     def kernel(*args: Any) -> Any:
         results = jitted(*args)
         jaxpr = jitted.trace(*args).jaxpr.jaxpr
-        if os.environ.get("JAXREGRET_NATIVE") == "0" or jax.default_backend() != "cpu" or obstacles(jaxpr):
+        if os.environ.get("JAXREGRET_NATIVE") == "0" or not on_cpu() or obstacles(jaxpr):
             return results
         # The attribute goes to whatever produced a value, and jit passes unchanged arguments around the call.
         made = {variable for equation in jaxpr.eqns for variable in equation.outvars}

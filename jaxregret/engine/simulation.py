@@ -10,6 +10,7 @@ from jax.custom_batching import sequential_vmap
 from jaxregret.core import bits
 from jaxregret.core.checks import one_of
 from jaxregret.core.derivatives import refuse_derivative
+from jaxregret.core.native import on_cpu
 from jaxregret.engine import loop
 from jaxregret.engine.calls import require_learner
 from jaxregret.engine.measures import KeepTrajectory, Measure
@@ -96,7 +97,7 @@ def sweep(
 
 def is_lockstep(schedule: str) -> bool:
     if one_of("schedule", schedule, ("auto", "map", "vmap")) == "auto":
-        return jax.default_backend() != "cpu"
+        return not on_cpu()
     return schedule == "vmap"
 
 

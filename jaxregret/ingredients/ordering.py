@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxregret.core.native import on_cpu
 from jaxregret.core.tables import NARROW, gather, read, row_sum, write
 
 _RANK_BY_COMPARISON = 128  # up to here, comparing all pairs beats a sort and can stay inside a native kernel
@@ -18,7 +19,7 @@ def ranked(drops: jax.Array) -> tuple[jax.Array, jax.Array]:
     if len(drops) > _RANK_BY_COMPARISON:
         order = jnp.argsort(drops)
         return jnp.zeros_like(order).at[order].set(index, unique_indices=True), drops[order]
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         return _ranked_by_loops(drops)
     ahead = (drops[:, None] < drops[None]) | ((drops[:, None] == drops[None]) & (index[:, None] < index[None]))
     ranks = ahead.sum(0)

@@ -24,7 +24,7 @@ def psrl(*, prior: Number = 1.0, epochs: EpochRule | str = "doubling") -> ModelB
 
     Departures: the paper, and its bound on the Bayesian regret, are for episodes of a fixed length that end in a
     reset. Here epochs double, as is usual without resets, and no guarantee is claimed. The MDP drawn is solved by
-    value iteration to a precision of 1/√t. A draw costs O(S² A) however sparse the true MDP is.
+    value iteration, from the last plan, to a precision of 1/√t. A draw costs O(S² A) however sparse the true MDP is.
 
     Args:
         prior: the prior's count for each successor. Smaller values expect sparser rows.
@@ -34,7 +34,8 @@ def psrl(*, prior: Number = 1.0, epochs: EpochRule | str = "doubling") -> ModelB
     DirichletPosterior(prior=0.1)
     """
     transitions = DirichletPosterior(number("prior", prior, _PRIORS))
-    return ModelBased(transitions, BetaPosterior(), as_epoch_rule(epochs), name="psrl")
+    planner = ExtendedValueIteration(warm_start=True)
+    return ModelBased(transitions, BetaPosterior(), as_epoch_rule(epochs), planner, name="psrl")
 
 
 def tsde(*, prior: Number = 1.0, rewards: str = "known") -> ModelBased:

@@ -1,8 +1,9 @@
 import jax
 import numpy as np
+import pytest
 from scipy import stats
 
-from jaxregret.ingredients import BetaPosterior, DirichletPosterior
+from jaxregret.ingredients import BetaPosterior, DirichletPosterior, Experience, posterior
 from jaxregret.ingredients.posterior import log_gamma
 from tests.reference.optimism import random_counts
 
@@ -32,3 +33,23 @@ def test_draws_have_the_posteriors_marginals_and_a_call_gives_their_mean():
     for law, drawn, mean in zip((rows, rewards), draws, means, strict=True):
         assert stats.kstest(law.cdf(drawn), "uniform", axis=0).pvalue.min() > 1e-4
         np.testing.assert_allclose(mean, law.mean(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("is_cpu", [True, False])
+def test_rows_drawn_a_state_at_a_time_have_the_same_law_and_backup(is_cpu, monkeypatch):
+    monkeypatch.setattr(posterior, "on_cpu", lambda: is_cpu)
+    states, moves = 11, np.arange(22).reshape(11, 2, 1)
+    successors, values = moves % states, np.random.default_rng(0).random(states, np.float32)
+    experience = Experience(0, 0, np.ones((states, 2), bool), moves[..., 0], successors, moves, *[None] * 5)
+
+    def draw(key):
+        region = DirichletPosterior(0.5).draw(experience, key)
+        return region.center.probabilities, region.maximize(values)
+
+    rows, backups = jax.device_get(jax.jit(jax.vmap(draw))(jax.random.split(jax.random.key(0), 2000)))
+    counts = 0.5 + moves * (successors == np.arange(states))
+    uniforms = stats.beta(counts, counts.sum(-1, keepdims=True) - counts).cdf(rows)
+    assert stats.kstest(uniforms, "uniform", axis=0).pvalue.min() > 1e-2 / counts.size
+    across_pairs = np.corrcoef(uniforms[..., 0].reshape(len(rows), -1).T)
+    assert abs(across_pairs - np.eye(2 * states)).max() < 4.5 / np.sqrt(len(rows))
+    np.testing.assert_allclose(backups, np.float64(rows) @ values, atol=1e-6)
