@@ -85,7 +85,7 @@ def _rounds(job: Job, progress: Progress, until: jax.Array, *, lockstep: bool) -
             # Under vmap every run pays for planning in every round, and waits for the round's longest walk. Rounds
             # about as long as an epoch keep both costs in proportion to the number of epochs.
             stride = jnp.minimum(stride, jnp.maximum(job.learner.steps_per_block, now // (2 * job.world.mdp.mask.size)))
-            walk = take_steps(job, progress.walk, now + stride, progress.luck, progress.epochs)
+            walk = take_steps(job, progress.walk, now + stride, progress.luck, progress.epochs, lockstep=True)
         elif may_sprint(job, progress.walk):
             walk = _sprint_natively(job, progress.walk, now + stride, progress.luck)
         else:

@@ -46,23 +46,31 @@ class Walk(PyTree):
         return self.tally.experience(job.world, self.steps, self.state, known)
 
 
-def take_steps(job: Job, walk: Walk, stop: jax.Array, luck: Luck, epoch: jax.Array) -> Walk:
+def take_steps(job: Job, walk: Walk, stop: jax.Array, luck: Luck, epoch: jax.Array, *, lockstep: bool = False) -> Walk:
     """The walk at the end of the epoch, or at time `stop` if that comes first."""
     act_stream = luck.act_stream(epoch)
+
+    def is_live(walk: Walk) -> jax.Array:
+        return ~walk.epoch_over & (walk.steps < stop)
+
+    def step_unless_frozen(walk: Walk, words: tuple) -> tuple[Walk, None]:
+        if lockstep:  # under vmap a branch would copy every table
+            return _step(job, walk, is_live(walk), *words), None
+        return lax.cond(
+            is_live(walk), lambda walk: _step(job, walk, jnp.array(True), *words), lambda walk: walk, walk
+        ), None
 
     def block(walk: Walk) -> Walk:
         # Hashed ahead of the scan, a block's random bits are computed several at a time.
         clock = walk.steps + jnp.arange(job.learner.steps_per_block)
-        words = luck.tickets(clock), bits.bits_at(act_stream, clock)
-        return lax.scan(lambda walk, words: (_step(job, walk, stop, *words), None), walk, words)[0]
+        return lax.scan(step_unless_frozen, walk, (luck.tickets(clock), bits.bits_at(act_stream, clock)))[0]
 
-    return lax.while_loop(lambda walk: ~walk.epoch_over & (walk.steps < stop), block, walk)
+    return lax.while_loop(is_live, block, walk)
 
 
-def _step(job: Job, walk: Walk, stop: jax.Array, tickets: tuple, act_words: tuple) -> Walk:
-    """One step, which changes nothing if the run is frozen."""
+def _step(job: Job, walk: Walk, live: jax.Array, tickets: tuple, act_words: tuple) -> Walk:
+    """One step, which changes nothing unless the run is live."""
     world, learner, actions = job.world, job.learner, job.world.mdp.num_actions
-    live = ~walk.epoch_over & (walk.steps < stop)
     action = calls.act(learner, walk.memory, walk.experience(job), bits.as_key(jnp.stack(act_words)))
     outcome = world.dice.roll(walk.state, action, *tickets)
     moved = walk.replace(
