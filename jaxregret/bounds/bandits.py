@@ -27,7 +27,7 @@ def ucb1(mdp: MDP, horizon: jax.Array) -> jax.Array:
     return 8 * reward_unit(mdp) ** 2 * hardness * jnp.log(horizon) + (1 + math.pi**2 / 3) * gaps.sum(-1)
 
 
-@bound("Exp3", "upper", "explicit")
+@bound("Exp3", "upper", "explicit", tuned=True)
 def exp3(mdp: MDP, horizon: jax.Array) -> jax.Array:
     """The expected regret of Exp3, tuned to T, is at most 2 √(e − 1) R √(A T log A), whatever the gaps.
 

@@ -31,13 +31,21 @@ class Bound:
         constant: "explicit" if the formula holds as it stands, "asymptotic" if its constant is exact only as T → ∞,
             and "rate" if an unknown factor has been set to 1, so that only the shape means anything.
         quantity: what is bounded: "regret", in the MDP's reward units, or a count of "epochs" or "steps".
+        tuned: whether the learner must be tuned to the horizon, so that the bound holds at the end of a run alone.
     """
 
     def __init__(
-        self, formula: Callable[..., jax.Array], title: str, side: Side, constant: Constant, quantity: str
+        self,
+        formula: Callable[..., jax.Array],
+        title: str,
+        side: Side,
+        constant: Constant,
+        quantity: str,
+        tuned: bool = False,
     ) -> None:
         functools.update_wrapper(self, formula)
         self._formula, self.title, self.side, self.constant, self.quantity = formula, title, side, constant, quantity
+        self.tuned = tuned
 
     def __call__(self, mdp: MDP, horizon: Any, **options: Any) -> jax.Array:
         mdp, times = require_mdp(mdp), floats("horizon", horizon)
@@ -65,10 +73,10 @@ class Bound:
 
 
 def bound(
-    title: str, side: Side, constant: Constant, quantity: str = "regret"
+    title: str, side: Side, constant: Constant, quantity: str = "regret", *, tuned: bool = False
 ) -> Callable[[Callable[..., jax.Array]], Bound]:
     """Make a `Bound` of a formula, which takes an MDP or a batch, and one time."""
-    return lambda formula: Bound(formula, title, side, constant, quantity)
+    return lambda formula: Bound(formula, title, side, constant, quantity, tuned)
 
 
 def assume(holds: jax.Array, needs: str, found: Callable[[tuple[int, ...]], str]) -> jax.Array:

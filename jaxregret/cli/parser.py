@@ -5,28 +5,36 @@ import importlib
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import jaxregret
 
 _EXAMPLE = "Try: jaxregret run --env riverswim:6 --learner ucrl2 --learner psrl --out results"
+_RUN_EXAMPLES = """\
+`jaxregret list` shows the environments and learners, with their arguments. Examples:
+  jaxregret run --env riverswim:6 --learner ucrl2 --learner ucrl2:scale=0.1 --seeds 1000 --out results
+  jaxregret run --env 'mine.csv:reward_range=(-5,10)' --learner psrl --horizon 1e6
+  jaxregret run study.toml
+"""
 _SPEC = "NAME[:VALUE,KEY=VALUE,...]"
 _KINDS = ("regret", "spread", "heatmap", "visits", "epochs")
 _METRIC_HELP = "regret (the default), gap_regret, epochs or the name of a measure"
 _ENV_HELP = "such as riverswim:6, model.csv or gymnasium:FrozenLake-v1; repeatable"
+# An abbreviation that works today would break when a later release adds a flag. A wrapped example could not be pasted.
+_STYLE: dict[str, Any] = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="jaxregret", description="Regret studies in reinforcement learning.", epilog=_EXAMPLE, allow_abbrev=False
+        prog="jaxregret", description="Regret studies in reinforcement learning.", epilog=_EXAMPLE, **_STYLE
     )
     parser.add_argument("--version", action="version", version=f"jaxregret {jaxregret.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, description: str) -> argparse.ArgumentParser:
-        # An abbreviation that works today would break when a later release adds a flag.
-        return commands.add_parser(name, help=description, description=description, allow_abbrev=False)
+    def command(name: str, description: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=description, description=description, epilog=epilog, **_STYLE)
 
-    run = command("run", "run learners on environments and print their regret")
+    run = command("run", "run learners on environments and print their regret", _RUN_EXAMPLES)
     run.add_argument("file", nargs="?", help="a .toml file that describes the study, or a saved study to run again")
     run.add_argument("--env", action="append", metavar=_SPEC, help=_ENV_HELP)
     run.add_argument("--learner", action="append", metavar=_SPEC, help="such as ucrl2:delta=0.05; repeatable")
@@ -36,7 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--out", metavar="FOLDER", help="where to keep the work, study.nc and regret.png; it resumes")
     run.add_argument("--overwrite", action="store_true", help="replace a different study in that folder")
     run.add_argument("--workers", type=int, help="the number of threads (default: one for each core)")
-    run.add_argument("--quiet", action="store_true", help="show no progress bar")
+    run.add_argument("--quiet", action="store_true", help="show no progress")
     run.add_argument("--distributed", action="store_true", help="share the study among the hosts of a cluster job")
 
     merge = command("merge", "join studies that differ only in their seeds")

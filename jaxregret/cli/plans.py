@@ -16,9 +16,7 @@ DEFAULTS = {"seeds": 100, "horizon": 1e5, "times": 100}
 def plan(arguments: argparse.Namespace) -> tuple[Design, Path | None]:
     """The design and its output folder. A flag overrides what a file says."""
     flags = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
-    named = [arguments.env, arguments.learner]
-    if any(named) if arguments.file else not all(named):
-        raise ValueError("give either both --env and --learner, or a file that describes the study")
+    _require_one_source(arguments)
     if not arguments.file:
         described = {"env": build_all("environment", arguments.env), "learner": build_all("learner", arguments.learner)}
     elif (path := Path(arguments.file).expanduser()).suffix.lower() == ".toml":
@@ -30,6 +28,19 @@ def plan(arguments: argparse.Namespace) -> tuple[Design, Path | None]:
     settings: dict[str, Any] = DEFAULTS | described | flags
     sizes = _seeds(settings["seeds"]), settings["horizon"], settings["times"]
     return Design.of(settings["env"], settings["learner"], *sizes, settings.get("measure")), _folder(settings)
+
+
+def _require_one_source(arguments: argparse.Namespace) -> None:
+    missing = [flag for flag, given in (("--env", arguments.env), ("--learner", arguments.learner)) if not given]
+    if not arguments.file and missing:
+        raise ValueError(
+            f"give {' and '.join(missing)}, or a file that describes the study; `jaxregret list` has names"
+        )
+    if arguments.file and len(missing) < 2:
+        raise ValueError(
+            f"{arguments.file!r} has no flag before it, so it is taken for a file that describes the whole study. "
+            "Give each environment its own --env and each learner its own --learner, or give such a file alone"
+        )
 
 
 def _folder(settings: dict[str, Any]) -> Path | None:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import re
+import shlex
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -49,6 +50,9 @@ class Spec:
                 read = functools.partial(rg.read_mdp, folder / Path(file["name"]).expanduser())
                 return cls(kind, file["name"], read, file["listed"] or "")
         name, _, listed = text.partition(":")
+        if "," in name or "=" in name:
+            first = re.split(r"[,=\s]", name.strip())[0]
+            raise ValueError(f"{kind} {text}: name one at a time, with a colon before its arguments: {first}:key=value")
         name = one_of(kind, name.strip().lower().replace("-", "_"), valid)
         return cls(kind, name, valid[name], listed)
 
@@ -76,7 +80,7 @@ class Spec:
     def build(self, /, **more: Any) -> Any:
         arguments = self._arguments(more)
         if isinstance(self.factory, functools.partial):
-            return self.factory(**arguments)  # a reader's messages name the file already
+            return self._read(arguments)
         with self._explained():
             keys = [_key(arguments.pop("seed", _SEED.default))] if self.is_random else []
             return self.factory(*keys, **arguments)
@@ -87,6 +91,17 @@ class Spec:
             raise ValueError(f"fresh needs a random environment, such as garnet, with no seed of its own: {self.name}")
         return rg.fresh(self.factory, **arguments)
 
+    def _read(self, arguments: dict[str, Any]) -> Any:
+        """A reader's messages name the file already, but suggest options as Python takes them."""
+        try:
+            return self.factory(**arguments)
+        except ValueError as error:
+            if not (suggested := re.search(r"such as (reward_range=\S+)$", str(error))):
+                raise
+            kept = {name: value for name, value in arguments.items() if name != "reward_range"}
+            spec = with_arguments(self.name, kept) + ("," if kept else ":") + suggested[1]
+            raise ValueError(f"{error}\nOn the command line: --env {shlex.quote(spec)}") from None
+
     def _arguments(self, more: dict[str, Any]) -> dict[str, Any]:
         """The typed arguments and more, all by name."""
         unnamed = [each.name for each in self.signature.parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
@@ -94,7 +109,8 @@ class Spec:
         with self._explained():
             for name, value in [*_typed(self.listed), *more.items()]:
                 if not name and not unnamed:
-                    raise ValueError(f"the value {value!r} needs its name before it")
+                    hint = ", or brackets around the list that it belongs to" if arguments else ""
+                    raise ValueError(f"the value {value!r} needs its name before it{hint}")
                 name = name or unnamed.pop(0)
                 self.check_name(name)
                 if name in arguments:

@@ -11,6 +11,7 @@ from jaxregret.core.checks import number
 from jaxregret.host.reports.selection import at_time
 from jaxregret.host.reports.statistics import percent, tail_mean
 from jaxregret.plot import style
+from jaxregret.plot.captions import caption
 from jaxregret.plot.layout import split
 
 
@@ -54,8 +55,8 @@ def spread(
             panel.set_xscale("symlog" if (values.isel(frame.where) <= 0).any() else "log")
         else:
             panel.xaxis.set_major_formatter(style.short_number)
-        caption = f"{style.axis_label(metric)}, at t = {time:,}, over {style.seeds(values.sizes['seed'])}"
-        panel.set_xlabel(f"{caption}\n{style.as_text(key)}", fontsize="small")
+        label = f"{style.as_text(caption(dataset, metric))}, at t = {time:,}, over {style.seeds(values.sizes['seed'])}"
+        panel.set_xlabel(f"{label}\n{style.as_text(key)}", fontsize="small")
         panel.set_title(frame.label)
         panel.grid(axis="x", alpha=0.3)
     style.label_rows(axes, labels, shared=ax is None)

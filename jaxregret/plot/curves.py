@@ -13,6 +13,7 @@ from jaxregret.core.checks import number, one_of
 from jaxregret.host.reports.selection import curves
 from jaxregret.host.reports.statistics import percent, quantile, student, tail_mean
 from jaxregret.plot import style
+from jaxregret.plot.captions import caption
 from jaxregret.plot.layout import split
 
 _BANDS = ("confidence", "quantiles", "tail", "none")
@@ -71,7 +72,7 @@ def regret(
             lines.append(_draw(panel, curve, labels[-1], style.line_style(index), opacity, log))
         if not beside or panel is keeper or labels != [each.label for each in series]:
             style.legend(panel, lines, labels, note, beside=beside and panel is keeper)
-        panel.set(title=frame.label, xlabel="steps, t", ylabel=style.axis_label(metric))
+        panel.set(title=frame.label, xlabel="steps, t", ylabel=style.as_text(caption(dataset, metric)))
         panel.grid(alpha=0.3)
         _set_scales(panel, log)
     return style.one_or_all(axes)

@@ -20,16 +20,17 @@ _MOST_LABELLED = 8  # with more states than this, a cell has no room for its num
 def sensitivity(found: RegretGradient, /, *, confidence: float = 0.95, ax: Any = None) -> Any:
     """Draw the derivative of expected regret in each transition probability, in a panel for each action.
 
+    An action whose moves are all certain has no derivative, and gets no panel.
     Entries beyond noise are framed. Their intervals are widened for the number of entries (Bonferroni), so the chance
     that any entry is framed with the wrong sign, or with no effect at all, is about 1 − confidence at most.
 
     Args:
         found: from `sensitivity.transition_gradient`.
         confidence: the level at which all frames hold together.
-        ax: the axes to draw on, one for each action. By default those of a new figure.
+        ax: the axes to draw on, one for each panel. By default those of a new figure.
 
     Returns:
-        The axes: one for a single action, and otherwise an array.
+        The axes: one for a single panel, and otherwise an array.
     """
     shape: tuple[int, ...] = getattr(getattr(found, "gradient", None), "shape", ())
     if not isinstance(found, RegretGradient) or len(shape) != 3 or shape[0] != shape[2]:
@@ -39,9 +40,10 @@ def sensitivity(found: RegretGradient, /, *, confidence: float = 0.95, ax: Any =
         raise ValueError("there is nothing to draw: every transition is certain or impossible, or the runs failed")
     low, high = map(np.asarray, found.interval(1 - (1 - number("confidence", confidence, "(0, 1)")) / entries))
     clear = (low > 0) | (high < 0)
-    axes = style.panels(shape[1], ax, width=4.2, height=4.4, margin=1.3)
+    actions = np.flatnonzero(np.isfinite(gradient).any((0, 2)))
+    axes = style.panels(len(actions), ax, width=4.2, height=4.4, margin=1.3)
     norm = CenteredNorm(halfrange=np.nanmax(abs(gradient)) or 1)
-    for action, panel in enumerate(axes):
+    for action, panel in zip(actions, axes, strict=True):
         image = panel.imshow(gradient[:, action], cmap=plt.get_cmap("RdBu_r").with_extremes(bad="0.85"), norm=norm)
         _mark(panel, gradient[:, action], stderr[:, action], clear[:, action], norm)
         panel.set(title=f"action {action}", xlabel="next state", ylabel="state")

@@ -17,6 +17,7 @@ from jaxregret.host.reports.labels import plain
 from jaxregret.host.reports.selection import arranged, at_time, case_dims
 from jaxregret.host.reports.statistics import Statistic
 from jaxregret.plot import style
+from jaxregret.plot.captions import caption
 from jaxregret.plot.layout import parts, split
 
 _MOST_TICKS = 20
@@ -70,8 +71,8 @@ def heatmap(
         panel.set_xticks(range(0, len(columns), step), columns[::step], fontsize="small", **slant)
         panel.set(title=frame.label, xlabel=style.as_text(x), ylabel=style.as_text(y))
     style.label_rows(axes, rows, shared=ax is None, step=math.ceil(len(rows) / _MOST_TICKS))
-    caption = f"{statistic} of {metric} at t = {time:,}\nover {style.seeds(seeds)}"
-    _colour_bars(axes, image, style.as_text(caption), shared=ax is None)
+    label = f"{caption(dataset, metric)}\n{statistic} of {style.seeds(seeds)}, at t = {time:,}"
+    _colour_bars(axes, image, style.as_text(label), shared=ax is None)
     return style.one_or_all(axes)
 
 
@@ -110,11 +111,13 @@ def visits(
     norm = _norm(np.concatenate([table.ravel() for table in shown]), log)
     for panel, frame, table in zip(axes, frames, shown, strict=True):
         image = _image(panel, table.reshape(len(series), -1), norm, width=table.shape[1])
-        _label_states(panel, means["state"].to_numpy()[: table.shape[1]], actions)
+        _label_states(
+            panel, means["state"].to_numpy()[: table.shape[1]], means["action"].to_numpy() if actions else None
+        )
         panel.set_title(frame.label)
     style.label_rows(axes, labels, shared=ax is None)
-    caption = f"visits, mean of {style.seeds(counts.sizes['seed'])}" + "\n(grey: none)" * log
-    _colour_bars(axes, image, caption, shared=ax is None)
+    label = f"visits, mean of {style.seeds(counts.sizes['seed'])}" + "\n(grey: none)" * log
+    _colour_bars(axes, image, label, shared=ax is None)
     return style.one_or_all(axes)
 
 
@@ -138,12 +141,17 @@ def _unpadded(dataset: xr.Dataset, means: xr.DataArray, places: list[dict[str, i
     return table
 
 
-def _label_states(ax: Axes, states: np.ndarray, actions: bool) -> None:
+def _label_states(ax: Axes, states: np.ndarray, actions: np.ndarray | None) -> None:
     ticks = MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(0, len(states) - 1)
     places = sorted({int(tick) for tick in ticks if 0 <= tick < len(states)})
     ax.set_xticks(places, [style.as_text(plain(states[place])) for place in places])
-    ax.set_xlabel("state, split into its actions" if actions else "state")
-    if actions and len(states) <= 50:
+    if actions is None:
+        ax.set_xlabel("state")
+        return
+    names = " | ".join(map(plain, actions))
+    is_named = actions.dtype.kind in "UO" and len(names) <= style.LABEL_WIDTH
+    ax.set_xlabel(style.as_text("state, split into " + (names if is_named else "its actions")))
+    if len(states) <= 50:
         for edge in np.arange(1, len(states)) - 0.5:
             ax.axvline(edge, color="white", linewidth=1.5)
 

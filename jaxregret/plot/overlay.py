@@ -1,5 +1,6 @@
 """Bounds drawn over measured curves."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from matplotlib.lines import Line2D
 from jaxregret.bounds import Bound
 from jaxregret.core.checks import number, one_of
 from jaxregret.model.mdp import MDP, require_mdp
-from jaxregret.plot.style import legend
+from jaxregret.plot.style import LABEL_WIDTH, is_beside, legend
 
 _POINTS = 128
 _MARK = "bound"
+_HANDLE_WIDTH = 7  # the characters that the sample of a line takes in a legend
 _DASHES = ((5, 2), (1, 1.5), (5, 2, 1, 2), (9, 3), (5, 2, 1, 2, 1, 2))
 
 
@@ -20,6 +22,8 @@ def bound(which: Bound, /, mdp: MDP, *, ax: Axes, scale: float | str = 1.0, **op
     """Draw a bound over the times that a plot from `regret` shows. The legend says what kind of statement it is.
 
     Most bounds are orders of magnitude above the curves, so use `regret(..., log=True)` or `scale="match"`.
+    A bound for a learner that is tuned to its horizon, as Exp3's is, says nothing of earlier times. It is drawn as one
+    marker, at the last time.
 
     Args:
         which: from `jaxregret.bounds`.
@@ -41,6 +45,7 @@ def bound(which: Bound, /, mdp: MDP, *, ax: Axes, scale: float | str = 1.0, **op
         raise ValueError("the axes hold no curve to take the times from: draw one with plot.regret first")
     first, last = max(1, min(curve[0, 0] for curve in curves)), max(curve[-1, 0] for curve in curves)
     times = np.sort(np.append(np.geomspace(first, last, _POINTS), np.linspace(first, last, _POINTS)))
+    times = times[-1:] if which.tuned else times
     values = np.asarray(which(mdp, times, **options), float)
     if not np.isfinite(values[-1]):
         raise ValueError(f"{which.title}: there is nothing to draw, since the bound is {values[-1]} at T = {last:g}")
@@ -48,11 +53,16 @@ def bound(which: Bound, /, mdp: MDP, *, ax: Axes, scale: float | str = 1.0, **op
     if ax.get_yscale() == "log":
         values = np.where(values > 0, values, np.nan)
 
-    dashes = _DASHES[sum(line.get_gid() == _MARK for line in ax.lines) % len(_DASHES)]
-    label = which.label if factor == 1 else f"{which.label}, × {factor:.2g}"
-    [line] = ax.plot(times, factor * values, color="0.25", linewidth=1.2, dashes=dashes, label=label, gid=_MARK)
+    label = which.label + f", if tuned to T = {last:,.0f}" * which.tuned + f", × {factor:.2g}" * bool(factor != 1)
+    [line] = ax.plot(times, factor * values, color="0.25", label=label, gid=_MARK, **_looks(which, ax))
     _add_to_legend(ax, line)
     return ax
+
+
+def _looks(which: Bound, ax: Axes) -> dict[str, Any]:
+    if which.tuned:
+        return {"linestyle": "none", "marker": "v" if which.side == "upper" else "^", "clip_on": False}
+    return {"linewidth": 1.2, "dashes": _DASHES[sum(line.get_gid() == _MARK for line in ax.lines) % len(_DASHES)]}
 
 
 def _is_curve(line: Line2D) -> bool:
@@ -72,5 +82,9 @@ def _factor(scale: float | str, bound_end: float, curve_end: float) -> float:
 def _add_to_legend(ax: Axes, line: Line2D) -> None:
     old = ax.get_legend()
     handles = [*(old.legend_handles if old else []), line]
-    labels = [*(text.get_text() for text in (old.get_texts() if old else [])), str(line.get_label())]
-    legend(ax, handles, labels, old.get_title().get_text() if old else "")
+    labels, title = ([text.get_text() for text in old.get_texts()], old.get_title().get_text()) if old else ([], "")
+    label = str(line.get_label())
+    if is_beside(ax):  # where a wider legend would take its room from the axes
+        widest = max(len(row) for text in [title, *labels] for row in text.split("\n"))
+        label = textwrap.fill(label, max(widest - _HANDLE_WIDTH, LABEL_WIDTH // 2))
+    legend(ax, handles, [*labels, label], title)

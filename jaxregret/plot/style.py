@@ -14,7 +14,6 @@ from jaxregret.host.reports.labels import for_latex
 MOST_PANELS = 24
 MOST_SERIES = 40
 LABEL_WIDTH = 40
-_AXIS_LABELS = {"regret": "regret, t·gain − Σ rewards", "gap_regret": "gap regret, Σ N(s, a)·gap(s, a)"}
 _BESIDE = "beside"
 
 
@@ -28,10 +27,6 @@ def as_text(label: object, width: int | None = None) -> str:
     if plt.rcParams["text.usetex"]:
         return "\n".join(map(for_latex, lines))
     return "\n".join(line.replace("$", r"\$") if plt.rcParams["text.parse_math"] else line for line in lines)
-
-
-def axis_label(metric: str) -> str:
-    return as_text(_AXIS_LABELS.get(metric, metric))
 
 
 def seeds(number: int) -> str:
@@ -49,10 +44,15 @@ def text_size(labels: list[str]) -> tuple[float, float]:
     return 0.065 * max(map(len, lines)), 0.14 * len(lines) + 0.06 * len(labels)
 
 
+def is_beside(ax: Axes) -> bool:
+    """Whether the axes have their legend on the right."""
+    drawn = ax.get_legend()
+    return drawn is not None and drawn.get_gid() == _BESIDE
+
+
 def legend(ax: Axes, handles: list[Any], labels: list[str], title: str, *, beside: bool = False) -> None:
     """Inside the axes or to their right. A legend that replaces one on the right stays there."""
-    old = ax.get_legend()
-    beside = beside or (old is not None and old.get_gid() == _BESIDE)
+    beside = beside or is_beside(ax)
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False} if beside else {}
     drawn = ax.legend(
         handles,

@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 
@@ -46,6 +47,10 @@ def test_run_prints_and_writes_and_the_readers_agree(tmp_path, capsys):
         (["--learner", "ucrl2:delta=2"], "delta must lie in (0, 1), got 2"),
         (["--learner", "fixed"], "missing a required argument: 'policy'"),
         (["--learner", "ucrl2:delta=0.05"], "is given 2 times"),
+        (["--learner", "ucrl2,psrl"], "name one at a time"),
+        (["--env", "mine.csv,start=old"], "a colon before its arguments: mine.csv:key=value"),
+        (["--env", "bandit:0.9,0.5"], "or brackets around the list"),
+        (["--learner", "ucrl", "psrl"], "'psrl' has no flag before it"),
         (["--horizon", "1e10"], "above the limit"),
         (["--horizon", "inf"], "whole number"),
         (["--out", __file__], "is a file"),
@@ -54,6 +59,20 @@ def test_run_prints_and_writes_and_the_readers_agree(tmp_path, capsys):
 def test_a_mistake_gets_one_message(extra, message, capsys):
     assert main(RUN + extra) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_spreadsheet_is_told_how_to_give_its_range_and_is_analysed_under_its_names(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        rg, "analyze", lambda mdp: "table"
+    )  # the real one compiles for seconds, and is tested elsewhere
+    rows = "state,action,next_state,probability,reward", "new,run,old,1,10", "old,mend,new,1,-8"
+    (tmp_path / "my file.csv").write_text("\n".join(rows))
+    assert main(["analyze", "--env", "my file.csv:start=old"]) == 2
+    advice = shlex.split(capsys.readouterr().err.split("On the command line:")[1])
+    assert advice == ["--env", "my file.csv:start=old,reward_range=(-8,10)"]
+    assert main(["analyze", *advice]) == 0
+    assert "states: 0 = new, 1 = old\nactions: 0 = run, 1 = mend\n\ntable" in capsys.readouterr().out
 
 
 def test_specs_as_people_type_them():

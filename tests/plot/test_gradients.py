@@ -21,6 +21,13 @@ def test_only_entries_beyond_the_noise_of_all_entries_are_framed():
     plt.close(axes[0].figure)
 
 
+def test_a_deterministic_action_gets_no_panel():
+    ax = rg.plot.sensitivity(table([[[np.nan, np.nan], [1, -1]], [[np.nan, np.nan], [2, -2]]]))
+    assert ax.get_title() == "action 1"
+    np.testing.assert_array_equal(ax.images[0].get_array(), [[1, -1], [2, -2]])
+    plt.close(ax.figure)
+
+
 def test_what_cannot_be_drawn_is_refused():
     with pytest.raises(TypeError, match="transition_gradient"):
         rg.plot.sensitivity(table([1, 2]))

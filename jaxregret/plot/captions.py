@@ -1,0 +1,26 @@
+"""A metric in words, for an axis or a colour bar."""
+
+import json
+
+import xarray as xr
+
+_FORMULAS = {"regret": "regret, t·gain − Σ rewards", "gap_regret": "gap regret, Σ N(s, a)·gap(s, a)"}
+_MEASURES = {
+    "ActionMistakes": "action mistakes",
+    "EpsilonRegret": "ε-regret",
+    "PairedRegret": "paired regret",
+    "PolicyMistakes": "policy mistakes",
+    "ValueLoss": "value loss",
+}
+_SYMBOLS = {"epsilon": "ε", "discount": "γ"}
+
+
+def caption(dataset: xr.Dataset, metric: str) -> str:
+    """One of the package's measures goes by what it is and its settings, and a user's own by the name they gave it."""
+    measure = json.loads(dataset.attrs.get("measures", "{}")).get(metric, {})
+    if (words := _MEASURES.get(measure.get("type"))) is None:
+        return _FORMULAS.get(metric, metric)
+    if measure["type"] == "PairedRegret" and measure["discount"] is not None:
+        words = "discounted regret"
+    settings = (f"{sign} = {measure[name]:.7g}" for name, sign in _SYMBOLS.items() if measure.get(name) is not None)
+    return ", ".join([words, *settings])
