@@ -17,25 +17,35 @@ from jaxregret.model.mdp import MDP
 def drifts(
     mdp: MDP, chain: Chain, rewards: jax.Array, gains: jax.Array, bias: jax.Array, bias_size: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """[2, S, A] the expected changes of the gain and of the bias in one step, and [2, S, A] their rounding errors.
+    """[2, S, A] the expected changes of the gain and of the bias in one step, and [2, S, A] their rounding errors."""
+    tables = differences(chain, rewards, gains, bias, bias_size)
+    of_slots = tables[:, :, mdp.successors, jnp.arange(mdp.num_states)[:, None, None]]
+    changes, sizes = (mdp.probabilities[None, None] * of_slots).sum(-1)
+    return changes, rounding(sizes)
+
+
+def size_of_bias(chain: Chain, gains: jax.Array, bias: jax.Array) -> jax.Array:
+    """[S] `Chain.bias` sums from the roots and then shifts, so even a bias of 0 has the rounding error of the shift."""
+    return abs(bias) + jnp.where(chain.roots, abs(bias), 0).max() + abs(gains)
+
+
+def differences(chain: Chain, rewards: jax.Array, gains: jax.Array, bias: jax.Array, bias_size: jax.Array) -> jax.Array:
+    """[(difference, size of its terms), (gain, bias), S, S] for the row's state less the column's.
 
     The [S] rewards, gains and bias are the chain's, and `bias_size` is the size of the terms in each bias.
     """
     values, sizes = jnp.stack([gains, bias]), jnp.stack([abs(gains), bias_size])
     changes = values[:, :, None] - values[:, None]
     # Equal gains are those of one class. Equal biases may only have been rounded alike.
-    is_exact = jnp.stack([changes[0] == 0, jnp.eye(mdp.num_states, dtype=bool)])
+    is_exact = jnp.stack([changes[0] == 0, jnp.eye(len(gains), dtype=bool)])
     subtracted = jnp.stack([changes, jnp.where(is_exact, 0, sizes[:, :, None] + sizes[:, None])])
     # Subtraction is enough if there is one gain and a root is never far away. It saves O(S³).
-    is_enough = (changes[0] == 0).all() & (chain.visits.sum(-1).max() <= max(100, 4 * mdp.num_states))
-    tables = _rebuilt(subtracted, chain, rewards, gains, wanted=~is_enough)
-    of_slots = tables[:, :, mdp.successors, jnp.arange(mdp.num_states)[:, None, None]]
-    changes, sizes = (mdp.probabilities[None, None] * of_slots).sum(-1)
-    return changes, rounding(sizes)
+    is_enough = (changes[0] == 0).all() & (chain.visits.sum(-1).max() <= max(100, 4 * len(gains)))
+    return _rebuilt(subtracted, chain, rewards, gains, wanted=~is_enough)
 
 
 def _rebuilt(tables: jax.Array, chain: Chain, rewards: jax.Array, gains: jax.Array, *, wanted: jax.Array) -> jax.Array:
-    """[(difference, size), (gain, bias), S, S] for the row's state less the column's, from the entries between roots.
+    """The tables of `differences`, from their entries between roots.
 
     A state's value is what is earned until the chain is next in a state that outlasted it, plus the value there. That
     state is nearly always a close one, so a large difference to a far one enters with a small weight.

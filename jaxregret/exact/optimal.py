@@ -11,7 +11,7 @@ from jaxregret.core.pytree import PyTree
 from jaxregret.core.tables import pick
 from jaxregret.exact.batching import over_batch
 from jaxregret.exact.chain import Chain
-from jaxregret.exact.differences import drifts
+from jaxregret.exact.differences import drifts, size_of_bias
 from jaxregret.exact.iteration import drift, improved, policy_iteration, rounding, transitions_under
 from jaxregret.exact.report import printed, with_states
 from jaxregret.model import rows
@@ -134,8 +134,7 @@ def _advantages(mdp: MDP, gains: jax.Array, bias: jax.Array) -> jax.Array:
 
 
 def _compare(mdp: MDP, policy: jax.Array, chain: Chain, gains: jax.Array, bias: jax.Array) -> _Comparison:
-    # The bias was summed from the roots and then shifted, so even a bias of 0 has the rounding error of the shift.
-    size = abs(bias) + jnp.where(chain.roots, abs(bias), 0).max() + abs(gains)
+    size = size_of_bias(chain, gains, bias)
     changes, errors = drifts(mdp, chain, pick(mdp.mean_rewards, policy), gains, bias, size)
     excess = mdp.mean_rewards - gains[:, None]
     return _Comparison(changes[0], errors[0], excess + changes[1], errors[1] + rounding(abs(excess)))

@@ -8,11 +8,14 @@ from jax import lax
 
 from jaxregret.core.tables import pick
 from jaxregret.exact.chain import Chain
+from jaxregret.exact.differences import differences, size_of_bias
 from jaxregret.exact.iteration import improved, rounding
 from jaxregret.ingredients.choice import choose_best
 from jaxregret.ingredients.experience import Experience
 from jaxregret.ingredients.planners import ExtendedValueIteration, Plan, Planner
 from jaxregret.ingredients.regions import Region
+
+_TOO_DOUBTFUL = 1e-3  # an advantage with a larger rounding error is not known to be a tie
 
 
 class _Choice(NamedTuple):
@@ -36,29 +39,30 @@ class ExtendedPolicyIteration(Planner):
         mask = experience.mask
         # A few cheap sweeps save most of the rounds.
         guess = ExtendedValueIteration(max_sweeps=4 * len(mask))(rewards, region, experience, key)
-        _, gains, bias, advantages, is_optimal = iterate(
+        _, gains, bias, is_best, is_optimal = iterate(
             rewards, region, mask, guess.policy, guess.values, self.max_rounds
         )
         bias -= bias.min()
-        policy = choose_best(key, advantages, mask, rounding(1 + bias.max()) / 2)
+        policy = choose_best(key, is_best, mask)
         return Plan(policy, gains[experience.state], bias, is_optimal & jnp.isfinite(bias).all())
 
 
 def iterate(
     rewards: jax.Array, region: Region, mask: jax.Array, policy: jax.Array, values: jax.Array, max_rounds: int
 ) -> tuple[jax.Array, ...]:
-    """From guessed [S] actions and values: the best actions, their gains and bias, [S, A] advantages, success."""
+    """From guessed [S] actions and values: the best actions, their gains and bias, their [S, A] ties, and success."""
 
     def one_round(carry: tuple) -> tuple:
         choice, *_, rounds = carry
         chain, earned = Chain.of(choice.transitions), pick(rewards, choice.actions)
         gains = chain.average(earned)
         bias = chain.bias(earned, gains)
-        better, is_optimal, advantages = _improve(choice, gains, bias, rewards, region, mask)
-        return better, gains, bias, advantages, is_optimal, rounds + 1
+        between = differences(chain, earned, gains, bias, size_of_bias(chain, gains, bias))
+        better, is_optimal, is_best = _improve(choice, gains, bias, between, rewards, region, mask)
+        return better, gains, bias, is_best, is_optimal, rounds + 1
 
     choice = _Choice(policy, pick(region.maximizer(values), policy))
-    start = choice, jnp.zeros(len(mask)), jnp.zeros(len(mask)), jnp.zeros(mask.shape), jnp.array(False), 0
+    start = choice, jnp.zeros(len(mask)), jnp.zeros(len(mask)), mask, jnp.array(False), 0
     choice, *results, _ = lax.while_loop(lambda carry: ~carry[-2] & (carry[-1] < max_rounds), one_round, start)
     return choice.actions, *results
 
@@ -70,11 +74,17 @@ def by_gain_then_bias(gains: jax.Array, bias: jax.Array) -> jax.Array:
 
 
 def _improve(
-    choice: _Choice, gains: jax.Array, bias: jax.Array, rewards: jax.Array, region: Region, mask: jax.Array
+    choice: _Choice,
+    gains: jax.Array,
+    bias: jax.Array,
+    between: jax.Array,
+    rewards: jax.Array,
+    region: Region,
+    mask: jax.Array,
 ) -> tuple[_Choice, jax.Array, jax.Array]:
     """Raise the gain if any state can, and otherwise the bias among the rows that keep the gain.
 
-    Returns the new choice, whether it is the old one, and the [S, A] advantage of each action.
+    Returns the new choice, whether it is the old one, and the [S, A] actions that are as good as the old one.
     """
     # The options of a state are its own row, then each action's best row for the gain, then each one's for the bias.
     states, actions = mask.shape
@@ -84,9 +94,8 @@ def _improve(
     def for_options(table: jax.Array) -> jax.Array:
         return jnp.concatenate([pick(table, choice.actions)[:, None], table, table], 1)
 
-    in_gain, gain_error = _drift(rows, gains, gains)
-    in_gain = jnp.where(for_options(mask), in_gain, -jnp.inf)
-    bias_drift, bias_error = _drift(rows, bias, abs(bias) + gains)
+    (in_gain, bias_drift), sizes = (rows[None, None] * between.swapaxes(-1, -2)[..., None, :]).sum(-1)
+    in_gain, (gain_error, bias_error) = jnp.where(for_options(mask), in_gain, -jnp.inf), rounding(sizes)
     excess = for_options(rewards) - gains[:, None]
     keeps_gain = in_gain + gain_error >= (in_gain - gain_error)[:, :1]
     in_bias = jnp.where(keeps_gain, excess + bias_drift, -jnp.inf)
@@ -95,12 +104,8 @@ def _improve(
     by_gain, by_bias = improved(own, in_gain, gain_error), improved(own, in_bias, bias_error + rounding(abs(excess)))
     option = jnp.where(by_gain.any(), by_gain, by_bias)
     better = _Choice(jnp.where(option == 0, choice.actions, (option - 1) % actions), pick(rows, option))
-    of_own = jnp.where(choice.actions[:, None] == jnp.arange(actions)[None], in_bias[:, :1], -jnp.inf)
-    return better, ~option.any(), jnp.maximum(of_own, in_bias[:, 1:].reshape(states, 2, actions).max(1))
-
-
-def _drift(rows: jax.Array, values: jax.Array, size: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The expected change of values[s] along dense [S, options, S] rows, and its rounding error."""
-    change = values[None] - values[:, None]
-    magnitude = jnp.where(change == 0, 0, abs(size)[None] + abs(size)[:, None])
-    return (rows * change[:, None]).sum(-1), rounding((rows * magnitude[:, None]).sum(-1))
+    # Where the bias is huge, so is its rounding, and most options have far smaller errors of their own.
+    tie = jnp.minimum(rounding(1 + jnp.ptp(bias)) / 2, bias_error + bias_error[:, :1] + rounding(abs(excess)))
+    ties = (in_bias >= in_bias[:, :1] - tie) & (bias_error <= _TOO_DOUBTFUL)
+    is_own = choice.actions[:, None] == jnp.arange(actions)[None]
+    return better, ~option.any(), is_own | ties[:, 1:].reshape(states, 2, actions).any(1)

@@ -1,12 +1,15 @@
 """Clusters of states with rare moves between them, where float32 cannot tell the biases within a cluster apart."""
 
 import itertools
+from types import SimpleNamespace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxregret as rg
+from jaxregret.ingredients import ExtendedPolicyIteration, Point, Rows
 from tests.exact.brute_force import in_full_rows
 
 S, A = 6, 3
@@ -29,12 +32,12 @@ def clusters(seed, leak):
 POLICIES = np.array(list(itertools.product(range(A), repeat=S)))
 
 
-def best_gains(transitions, rewards):
-    limits = (transitions[STATES, POLICIES] + np.eye(S)) / 2
+def best_gains(transitions, rewards, policies=POLICIES):
+    limits = (transitions[STATES, policies] + np.eye(S)) / 2
     for _ in range(100):
         limits = limits @ limits
         limits /= limits.sum(-1, keepdims=True)
-    return np.einsum("pst,pt->ps", limits, rewards[STATES, POLICIES]).max(0)
+    return np.einsum("pst,pt->ps", limits, rewards[STATES, policies]).max(0)
 
 
 def shortest_times(transitions):
@@ -48,13 +51,23 @@ def shortest_times(transitions):
     return np.where(times < 1e28, times, np.inf).min(0)
 
 
+@jax.jit
+def planned(transitions, rewards, key):
+    experience = SimpleNamespace(time=100.0, state=0, mask=jnp.ones((S, A), bool))
+    return ExtendedPolicyIteration()(rewards, Point(Rows(np.tile(STATES, (S, A, 1)), transitions)), experience, key)
+
+
 @pytest.mark.parametrize("leak", [1e-7, 1e-11])
 def test_the_gain_is_the_best_of_all_policies(leak):
     for seed in range(25):
         arrays = clusters(seed, leak)
         solution = jax.device_get(rg.solve(in_full_rows(*arrays)))
+        plan, best = jax.device_get(planned(*arrays, jax.random.key(seed))), best_gains(*arrays)
         assert solution.converged, seed
-        np.testing.assert_allclose(solution.gains, best_gains(*arrays), atol=1e-6, err_msg=f"seed {seed}")
+        assert plan.converged, seed
+        for gains in solution.gains, best_gains(*arrays, plan.policy[None]):
+            np.testing.assert_allclose(gains, best, atol=1e-6, err_msg=f"seed {seed}")
+        assert plan.gain == pytest.approx(best[0], abs=1e-6), seed
 
 
 @pytest.mark.parametrize("leak", [1e-7, 1e-11])
