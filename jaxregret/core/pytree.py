@@ -1,12 +1,15 @@
 """Frozen dataclasses that JAX can trace, stack and map over."""
 
 import dataclasses
+import textwrap
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 
 Tree = TypeVar("Tree")
+
+_LINE_WIDTH = 88
 
 
 def static(*, default: Any = dataclasses.MISSING) -> Any:
@@ -19,12 +22,19 @@ class PyTree:
     """Subclasses are frozen dataclasses whose fields are traced, unless marked `static`."""
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         _register(cls)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. Nothing is validated."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def __repr__(self) -> str:
+        """As a call of the constructor, with a line for each field if it is long."""
+        fields = [f"{field.name}={getattr(self, field.name)!r}" for field in dataclasses.fields(self)]  # type: ignore[arg-type]
+        if len(line := f"{type(self).__name__}({', '.join(fields)})") <= _LINE_WIDTH and "\n" not in line:
+            return line
+        return "\n".join([f"{type(self).__name__}(", *(textwrap.indent(f"{field},", "    ") for field in fields), ")"])
 
 
 def _register(cls: Any) -> None:

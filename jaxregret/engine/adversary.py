@@ -21,9 +21,10 @@ from jaxregret.core.tables import read
 from jaxregret.engine import calls
 from jaxregret.engine.diary import Diary
 from jaxregret.engine.luck import Luck
-from jaxregret.engine.result import status_bits
+from jaxregret.engine.result import final_values, status_bits
 from jaxregret.engine.simulation import NO_DERIVATIVE, is_lockstep
 from jaxregret.engine.times import Times, recording_times
+from jaxregret.exact.report import aligned, printed
 from jaxregret.ingredients.experience import Experience, Known, Rows, Transition
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.validation import RANGE_TOLERANCE, floats
@@ -47,6 +48,10 @@ class AdversarialRun(PyTree):
     def times(self) -> np.ndarray:
         """[K] the recorded times, which end at the horizon."""
         return np.array(self._times)
+
+    @printed
+    def __repr__(self) -> str:
+        return aligned([*final_values(self, ("regret",)), ("also holds", "visits")])
 
 
 def simulate_adversarial(

@@ -89,6 +89,10 @@ class Agent:
         self.memory: Any = None
         self.epochs, self.status = 0, Status.OK
 
+    def __repr__(self) -> str:
+        name, steps = self._setting.learner.name, int(self._diary.steps)
+        return f"Agent({name}, steps={steps}, epochs={self.epochs}, status={self.status.name})"
+
     @property
     def experience(self) -> Experience:
         """The statistics so far, as the learner sees them."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxregret.core.pytree import PyTree, static
 from jaxregret.engine.measures import Trajectory
+from jaxregret.exact.report import aligned, printed, spread, tally
 
 
 class Status(enum.IntFlag):
@@ -26,6 +27,22 @@ def status_bits(*, converged: jax.Array, strayed: jax.Array, solved: jax.Array) 
         + Status.INVALID_ACTION.value * strayed
         + Status.MDP_NOT_SOLVED.value * ~solved
     ).astype(jnp.int32)
+
+
+def status_in_words(status: Any) -> str:
+    """The names of one run's bits, or how many runs of a batch have which."""
+    if not np.issubdtype(status.dtype, np.integer):  # such as the mean of a batch
+        return spread(status)
+    kinds, which = np.unique(status, return_inverse=True)
+    return tally(np.array([Status(int(kind)).name for kind in kinds])[which])
+
+
+def final_values(run: Any, names: tuple[str, ...]) -> list[tuple[str, str]]:
+    """The rows that a run prints: its size, the last value of some of its curves, and its status."""
+    size = f"{run.times[-1]:,}, recorded at {len(run.times)} times" if len(run.times) > 1 else f"{run.times[-1]:,}"
+    batch = [("batch", str(run.status.shape))] * bool(run.status.ndim)
+    finals = [(f"final {name}", spread(np.atleast_1d(getattr(run, name))[..., -1])) for name in names]
+    return [*batch, ("steps", size), *finals, ("status", status_in_words(run.status))]
 
 
 EXPLANATIONS = {
@@ -68,3 +85,9 @@ class Run(PyTree):
     def times(self) -> np.ndarray:
         """[K] the recorded times, which end at the horizon."""
         return np.array(self._times)
+
+    @printed
+    def __repr__(self) -> str:
+        kept = ["trajectory"] * (self.trajectory is not None) + [f"measures[{name!r}]" for name in self.measures]
+        rows = final_values(self, ("regret", "gap_regret", "epochs"))
+        return aligned([*rows, ("also holds", ", ".join(["visits", *kept]))])

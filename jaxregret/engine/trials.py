@@ -15,6 +15,7 @@ from jaxregret.engine import loop
 from jaxregret.engine.calls import require_learner
 from jaxregret.engine.simulation import is_lockstep
 from jaxregret.engine.world import prepare
+from jaxregret.exact.report import aligned, printed, spread
 from jaxregret.learners.pac import PacLearner
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.mdp import MDP, require_mdp
@@ -36,6 +37,12 @@ class LearnedPolicy(PyTree):
     visits: jax.Array
     error: jax.Array
     certified: jax.Array
+
+    @printed
+    def __repr__(self) -> str:
+        batch = [("batch", str(self.certified.shape))] * bool(self.certified.ndim)
+        facts = [(name, spread(getattr(self, name))) for name in ("certified", "error", "samples")]
+        return aligned([*batch, *facts, ("also holds", "policy, visits")])
 
 
 def learn_policy(

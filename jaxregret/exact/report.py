@@ -1,6 +1,5 @@
 """Results as aligned plain text, which reads the same in a terminal and in a notebook."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxregret.core.checks import Number, is_traced
+from jaxregret.core.pytree import PyTree
 
 MOST_ROWS = 20
 _MOST_IN_A_ROW = 8
@@ -23,8 +23,7 @@ def printed(describe: Callable[[Any], str]) -> Callable[[Any], str]:
         leaves = jax.tree.leaves(result)
         if leaves and not is_traced(leaves) and all(isinstance(x, jax.Array | np.ndarray | np.generic) for x in leaves):
             return describe(jax.device_get(result))
-        fields = (f"{field.name}={getattr(result, field.name)!r}" for field in dataclasses.fields(result))
-        return f"{type(result).__name__}({', '.join(fields)})"
+        return PyTree.__repr__(result)
 
     return text
 

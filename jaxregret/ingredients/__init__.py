@@ -1,6 +1,6 @@
 """The parts that learners are made of. All are pure and are written for one run."""
 
-from jaxregret.core.pytree import PyTree, static
+from jaxregret.core.pytree import static
 from jaxregret.ingredients.bernstein import BernsteinBox, BernsteinRewards, MaurerPontilBox, MaurerPontilRewards
 from jaxregret.ingredients.choice import choose, choose_best
 from jaxregret.ingredients.confidence import (
@@ -10,7 +10,7 @@ from jaxregret.ingredients.confidence import (
     KnownTransitions,
     WeissmanBall,
 )
-from jaxregret.ingredients.divergence import FilippiBall, FilippiRewards, KLBall, max_kl
+from jaxregret.ingredients.divergence import FilippiBall, FilippiRewards, KLBall
 from jaxregret.ingredients.epochs import Doubling, DynamicEpisodes, EpochRule, EveryStep, VanishingMultiplicative
 from jaxregret.ingredients.exact_planner import ExtendedPolicyIteration
 from jaxregret.ingredients.experience import Experience, Rows, Transition
@@ -56,7 +56,6 @@ __all__ = [
     "Plan",
     "Planner",
     "Point",
-    "PyTree",
     "Region",
     "RewardBound",
     "Rows",
@@ -66,6 +65,5 @@ __all__ = [
     "WeissmanBall",
     "choose",
     "choose_best",
-    "max_kl",
     "static",
 ]

@@ -26,7 +26,7 @@ def kl_ucrl(*, delta: Number = 0.05, scale: Number = 1.0, epochs: EpochRule | st
 
         |r − r̂| ≤ √(log(4 S A log(T) / δ) / (1.99 N))   and   KL(p̂ ‖ p) ≤ S (B + (1 + 1/B') log B') / N.
 
-    The planner is extended value iteration with `max_kl`. With probability 1 − δ the regret on a communicating MDP
+    The planner is extended value iteration over a `KLBall`. With probability 1 − δ the regret on a communicating MDP
     of diameter D is O(D S √(A T log(log(T) / δ))). The constants are those of statisticalrl-learners, which has t
     in place of T.
 

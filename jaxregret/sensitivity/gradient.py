@@ -10,8 +10,8 @@ import scipy.special
 from jaxregret.core.checks import number, one_of
 from jaxregret.core.derivatives import refuse_derivative, with_derivative
 from jaxregret.core.pytree import PyTree, static
-from jaxregret.engine.result import Status
-from jaxregret.exact.report import MOST_ROWS, aligned, printed, spread, tally, with_error
+from jaxregret.engine.result import status_in_words
+from jaxregret.exact.report import MOST_ROWS, aligned, printed, spread, with_error
 from jaxregret.sensitivity.likelihood import likelihood_ratio
 from jaxregret.sensitivity.paired import paired_differences
 from jaxregret.sensitivity.problem import MakeLearner, MakeMDP, Problem, as_parameters, entry_names, flat
@@ -52,7 +52,7 @@ class RegretGradient(PyTree):
         facts = {
             "expected regret": spread(self.value) if self.value.shape else with_error(self.value, self.value_stderr),
             "estimator": f"{self.estimator}, with standard errors from {self.samples:,} samples",
-            "status": tally([Status(int(bits)).name for bits in np.ravel(self.status)]),
+            "status": status_in_words(self.status),
         }
         if self.value.shape:
             return aligned([("batch", str(self.value.shape)), *facts.items()])

@@ -5,7 +5,8 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import rel_entr
 
-from jaxregret.ingredients import KLBall, Rows, max_kl
+from jaxregret.ingredients import KLBall, Rows
+from jaxregret.ingredients.divergence import max_kl
 from tests.reference import optimism
 
 jitted = jax.jit(max_kl)
