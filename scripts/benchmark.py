@@ -32,6 +32,7 @@ SCRIPTS = Path(__file__).resolve().parent
 PEER_PACKAGE = "statisticalrl-learners==2.2507"
 BANDIT_LEARNERS = ("ucb1", "kl_ucb", "exp3")
 REQUIRED_ARGUMENTS = {"fixed": ([1] * 6,), "scal": (7,)}
+PLANNING_LEARNERS = ("ucrl", "ucrl2", "ucrl2b", "kl_ucrl", "ucrl3", "scal", "psrl")
 SHORT_RUN_LEARNERS = ("imed_rl", "burnetas_katehakis", "mbie", "mbie_eb")  # these plan at every step
 
 
@@ -84,6 +85,23 @@ def every_learner(options: argparse.Namespace) -> None:
         row(name, where, f"{horizon:,}", f"{rate / 1e6:.3g}M", f"{ours.seconds:.1f} s", *versus)
 
 
+def planners(options: argparse.Namespace) -> None:
+    mdps = {"RiverSwim-100": river(100), "Dense, 100 × 4": rg.envs.dirichlet(jax.random.key(0), 100, 4)}
+    header("Planners at 100 states, T = 1,000,000", "Learner", *mdps)
+    for name in PLANNING_LEARNERS:
+        learner = getattr(rg.learners, name)(*REQUIRED_ARGUMENTS.get(name, ()))
+        rates = take_turns(options.rounds, *(compiled_sweep(mdp, learner, 1e6, 1) for mdp in mdps.values()))
+        row(name, *(f"{rate / 1e6:.2g}M" for rate in rates))
+
+
+def recording(options: argparse.Namespace) -> None:
+    counts = 1, 100, 1000
+    header("UCRL2 on RiverSwim, by the number of recorded times", "States", "T", *counts)
+    for states, horizon, seeds in (6, 1e5, 512), (100, 1e6, 32):
+        sweeps = (compiled_sweep(river(states), rg.learners.ucrl2(), horizon, seeds, times=n) for n in counts)
+        row(states, f"{horizon:,.0f}", *(f"{rate / 1e6:.0f}M" for rate in take_turns(options.rounds, *sweeps)))
+
+
 def cores(options: argparse.Namespace) -> None:
     def study(workers: int, seeds: range = range(1024), delta: float = 0.05, variant: str = "osband") -> float:
         mdp, began = rg.envs.riverswim(6, variant=variant, noise="bernoulli"), time.perf_counter()
@@ -120,6 +138,8 @@ SECTIONS = {
     "cores": cores,
     "gradients": gradients,
     "learners": every_learner,
+    "planners": planners,
+    "recording": recording,
     "scale": scale,
     "large": large_mdps,
     "gpu": gpu,

@@ -1,5 +1,6 @@
 """What the sections of benchmark.py share: compiled contenders, turns, and Markdown tables."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
@@ -32,8 +33,9 @@ class Compiled:
         return self.steps / (clock() - began)
 
 
-def compiled_sweep(mdp: rg.MDP, learner: rg.learners.Learner, horizon: float, seeds: int) -> Compiled:
-    return Compiled(horizon * seeds, lambda *given: rg.sweep(*given, horizon=horizon), mdp, learner, keys(seeds))
+def compiled_sweep(mdp: rg.MDP, learner: rg.learners.Learner, horizon: float, seeds: int, times: int = 100) -> Compiled:
+    sweep = functools.partial(rg.sweep, horizon=horizon, times=times)
+    return Compiled(horizon * seeds, sweep, mdp, learner, keys(seeds))
 
 
 def take_turns(rounds: int, *contenders: Callable[[], float]) -> list[float]:
