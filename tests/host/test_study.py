@@ -169,6 +169,14 @@ def test_files_that_are_not_ours_are_named(dataset, tmp_path):
             rg.load(tmp_path / f"{name}.nc")
 
 
+def test_one_damaged_number_is_noticed(dataset, tmp_path):
+    rg.save(dataset, path := tmp_path / "study.nc")
+    number = dataset["regret"][0, 0, 0, -2:].to_numpy().tobytes()
+    path.write_bytes(path.read_bytes().replace(number, bytes(len(number))))
+    with pytest.raises(ValueError, match="is damaged"):
+        rg.load(path)
+
+
 def test_a_file_of_format_1_opens_whole_and_runs_again():
     stored = rg.load(Path(__file__).with_name("format-1.nc"))
     assert set(stored) == {"regret", "gap_regret", "epochs", "status", "visits", "gain"}

@@ -23,14 +23,20 @@ def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"a study is saved as netCDF, so name it {path.with_suffix('.nc')}; to_csv exports a table")
     path.parent.mkdir(parents=True, exist_ok=True)
     stamped = dataset.drop_encoding().assign_attrs({_FORMAT_ATTRIBUTE: FORMAT_VERSION})
+    # HDF5 checks only its metadata by default, so damaged numbers would be read as results.
+    checksums = {name: {"fletcher32": True} for name, each in stamped.variables.items() if _holds_numbers(each)}
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as folder:
         draft = Path(folder, path.name)
         with draft.open("wb") as file:
             # Built in memory, since HDF5 can crash the process when its own write meets a full disk.
-            file.write(stamped.to_netcdf(engine="h5netcdf"))
+            file.write(stamped.to_netcdf(engine="h5netcdf", encoding=checksums))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+
+
+def _holds_numbers(variable: xr.Variable) -> bool:
+    return variable.dtype.kind in "iuf" and variable.ndim > 0 and variable.size > 0
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
