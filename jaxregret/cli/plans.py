@@ -8,6 +8,7 @@ from typing import Any
 import jaxregret as rg
 from jaxregret.cli.specs import build_all
 from jaxregret.cli.study_file import SETTINGS, read_study_file
+from jaxregret.host.readers.mdp_file import ENDINGS
 from jaxregret.host.setup.design import Design
 
 DEFAULTS = {"seeds": 100, "horizon": 1e5, "times": 100}
@@ -21,6 +22,8 @@ def plan(arguments: argparse.Namespace) -> tuple[Design, Path | None]:
         described = {"env": build_all("environment", arguments.env), "learner": build_all("learner", arguments.learner)}
     elif (path := Path(arguments.file).expanduser()).suffix.lower() == ".toml":
         described = read_study_file(path)
+    elif path.suffix.lower() in ENDINGS:
+        raise ValueError(f"{path} would be an MDP and not a study: give it as --env {path}, with a --learner")
     elif flags.keys() <= {"seeds", "out"}:
         return Design.of_results(rg.load(path), _seeds(flags.get("seeds"))), _folder(flags)
     else:

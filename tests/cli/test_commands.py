@@ -61,6 +61,11 @@ def test_a_mistake_gets_one_message(extra, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_the_file_of_an_mdp_is_not_taken_for_a_study(capsys):
+    assert main(["run", "mine.csv"]) == 2
+    assert "give it as --env mine.csv" in capsys.readouterr().err
+
+
 def test_a_spreadsheet_is_told_how_to_give_its_range_and_is_analysed_under_its_names(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(

@@ -166,6 +166,7 @@ def test_arrays_are_read_by_name_in_every_layout(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
+        ({"arr_0": P, "arr_1": R}, "saved without a name"),
         ({"P": P}, "no array named rewards"),
         ({"P": P, "R": R, "strat": 1}, "Did you mean 'start'"),
         ({"P": P, "R": R, "rewards": R}, "the rewards are there twice"),

@@ -156,12 +156,14 @@ def test_files_that_are_not_ours_are_named(dataset, tmp_path):
     rg.save(dataset, tmp_path / "whole.nc")
     (tmp_path / "cut.nc").write_bytes((tmp_path / "whole.nc").read_bytes()[:5000])
     (tmp_path / "text.nc").write_text("regret")
-    dataset.to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
+    dataset.drop_attrs().to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
+    dataset.to_netcdf(tmp_path / "unstamped.nc", engine="h5netcdf")
     dataset.assign_attrs(jaxregret_format=99).to_netcdf(tmp_path / "newer.nc", engine="h5netcdf")
     for name, message in {
         "cut": "is damaged",
         "text": "not a netCDF-4 file",
         "foreign": "not a study saved by jaxregret",
+        "unstamped": "write it again with jaxregret.save",
         "newer": "has format 99",
         "missing": "there is no file",
     }.items():

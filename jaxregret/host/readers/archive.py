@@ -21,6 +21,8 @@ _SETTINGS = ("start", "mask", "noise", "reward_range", "state_labels", "action_l
 def read_archive(path: Path, **options: Any) -> MDP:
     """The options replace what the file holds."""
     arrays = _arrays(path) | options
+    if "arr_0" in arrays:
+        raise ValueError("an array was saved without a name: name each, as in numpy.savez(path, P=P, R=R)")
     is_sparse = "successors" in arrays or "probabilities" in arrays
     required = ("successors", "probabilities", "rewards") if is_sparse else ("transitions", "rewards")
     for name in arrays:

@@ -10,6 +10,7 @@ from jaxregret.model.mdp import MDP
 
 MOST_TEXT_BYTES = 64 * 10**6
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt")
+ENDINGS = (*_TEXT_ENDINGS, ".npz")
 
 
 def read_mdp(
@@ -47,7 +48,7 @@ def read_mdp(
         raise FileNotFoundError(f"{path} is a folder, not a file" if path.is_dir() else f"there is no file {path}")
     ending = path.suffix.lower()
     try:
-        if ending not in (*_TEXT_ENDINGS, ".npz"):
+        if ending not in ENDINGS:
             raise ValueError(f"the name must end in {', '.join(_TEXT_ENDINGS)} or .npz; save a spreadsheet as CSV")
         for name in ("decimal", "encoding") if ending == ".npz" else ("layout",):
             if name in options:

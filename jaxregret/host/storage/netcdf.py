@@ -51,6 +51,11 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged or is not a netCDF-4 file: {error}") from None
     version = dataset.attrs.pop(_FORMAT_ATTRIBUTE, None)
+    if version is None and "jaxregret_version" in dataset.attrs:
+        raise ValueError(
+            f"{path} holds a study but no format version, as after Dataset.to_netcdf: "
+            "read it with xarray.load_dataset, and write it again with jaxregret.save"
+        )
     if version is None:
         raise ValueError(f"{path} is a netCDF file, but not a study saved by jaxregret")
     require_readable(path, version)
