@@ -54,6 +54,7 @@ def test_run_prints_and_writes_and_the_readers_agree(tmp_path, capsys):
         (["--horizon", "1e10"], "above the limit"),
         (["--horizon", "inf"], "whole number"),
         (["--out", __file__], "is a file"),
+        (["--out", "river.nc"], "the output is a folder"),
     ],
 )
 def test_a_mistake_gets_one_message(extra, message, capsys):

@@ -33,3 +33,10 @@ def test_plot_draws_the_kind(options, words, tmp_path):
 def test_a_metric_is_not_ignored(capsys):
     assert main(["plot", "study.nc", "--out", "a.svg", "--kind", "visits", "--metric", "epochs"]) == 2
     assert "takes no --metric" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--csv", "--latex"])
+def test_an_export_never_replaces_a_study(flag, capsys):
+    assert main(["summary", "study.nc", flag, "study.nc"]) == 2
+    assert "must not replace" in capsys.readouterr().err
+    assert rg.load("study.nc").equals(STUDY)

@@ -85,6 +85,8 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
 
 def _prepared(place: str | os.PathLike[str]) -> Path:
     path = Path(place).expanduser()
+    if path.suffix.lower() == ".nc":
+        raise ValueError(f"{path} is the name of a saved study, which an export must not replace: use .csv or .tex")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 

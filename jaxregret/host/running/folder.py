@@ -55,6 +55,8 @@ def claim(out: str | os.PathLike[str], planned: xr.Dataset, *, overwrite: bool, 
     path = Path(out).expanduser()
     if path.is_file():
         raise ValueError(f"the output must be a folder, but {path} is a file")
+    if path.suffix.lower() == ".nc" and not path.exists():
+        raise ValueError(f"the output is a folder, which will hold {STUDY_FILE}: name it {path.with_suffix('')}")
     path.mkdir(parents=True, exist_ok=True)
     file = path / f"unfinished-{process}.sqlite"
     try:
