@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from jaxregret.core.checks import number, one_of
 from jaxregret.host.reports.selection import curves
-from jaxregret.host.reports.statistics import percent, quantile, student, tail_mean
+from jaxregret.host.reports.statistics import confidence_level, percent, quantile, student, tail_mean
 from jaxregret.plot import style
 from jaxregret.plot.captions import caption
 from jaxregret.plot.layout import split
@@ -51,7 +51,7 @@ def regret(
         The axes: one for a single panel, and otherwise an array.
     """
     values = curves(dataset, metric)
-    band, confidence = one_of("band", band, _BANDS), float(number("confidence", confidence, "(0, 1)"))
+    band, confidence = one_of("band", band, _BANDS), confidence_level(confidence)
     tail = float(number("tail", tail, "(0, 0.5)" if band == "quantiles" else "(0, 1)"))
     statistics = functools.partial(_middle_and_band, band=band, confidence=confidence, tail=tail)
     note = style.as_text(_note(values.sizes["seed"], band, confidence, tail))

@@ -56,3 +56,14 @@ def test_a_table_prints_every_column_in_few_digits_and_labels_stay_text():
         assert "..." not in shown
     assert "<b>" not in shown
     assert "tex2jax_ignore" in shown
+
+
+def test_repeated_seeds_get_a_warning():
+    with pytest.warns(RuntimeWarning, match="Seed 7 occurs more than once"):
+        rg.summary(STUDY.sel(seed=[3, 7, 7]))
+
+
+@pytest.mark.parametrize("report", [rg.summary, rg.compare])
+def test_a_probability_of_failure_is_not_taken_for_a_confidence(report):
+    with pytest.raises(ValueError, match=r"confidence must lie in \[0.5, 1\), got 0.05"):
+        report(STUDY, confidence=0.05)

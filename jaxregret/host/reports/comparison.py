@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxregret.core.checks import count, number, one_of
+from jaxregret.core.checks import count, one_of
 from jaxregret.host.reports.bootstrap import MOST_RESAMPLES, Resamples, expanded_percentiles
 from jaxregret.host.reports.labels import plain
 from jaxregret.host.reports.selection import at_time, case_dims
-from jaxregret.host.reports.statistics import Statistic
+from jaxregret.host.reports.statistics import Statistic, confidence_level
 from jaxregret.host.reports.table import Table
 
 FEWEST_SEEDS = 10
@@ -62,7 +62,7 @@ def compare(
     across = one_of("dimension", across, dims)
     others, seeds = [dim for dim in dims if dim != across], values.sizes["seed"]
     labels, measured = values[across].to_numpy(), Statistic.named(statistic)
-    pairs, confidence = _pairs(labels, baseline, across), float(number("confidence", confidence, "(0, 1)"))
+    pairs, confidence = _pairs(labels, baseline, across), confidence_level(confidence)
     if count("resamples", resamples, 100) > MOST_RESAMPLES:
         raise ValueError(f"resamples must be at most {MOST_RESAMPLES:,}, got {int(resamples):,}")
     drawn = Resamples.draw(seeds, int(resamples), np.random.default_rng(count("resampling_seed", resampling_seed, 0)))

@@ -1,5 +1,6 @@
 """One variable of a study, over the same dimensions however the Dataset was narrowed or transposed."""
 
+import warnings
 from collections.abc import Sequence
 
 import xarray as xr
@@ -26,6 +27,13 @@ def case_dims(dataset: xr.Dataset) -> list[str]:
 def curves(dataset: xr.Dataset, metric: str) -> xr.DataArray:
     """One variable over (env, learner, the grid, seed, t)."""
     name = one_of("metric", metric, metrics(dataset))
+    if "seed" in dataset.indexes and not (seeds := dataset.indexes["seed"]).is_unique:
+        warnings.warn(
+            f"Seed {seeds[seeds.duplicated()][0]} occurs more than once. Its copies count as independent runs, "
+            "so intervals are too narrow: join studies with merge, and give each its own range of seeds.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     return arranged(dataset[name], [*case_dims(dataset), "seed", "t"])
 
 

@@ -10,9 +10,14 @@ import scipy.special
 from jaxregret.core.checks import number
 
 
+def confidence_level(confidence: float) -> float:
+    """Below a half, it is a δ such as 0.05 given by mistake, and the interval would be far too narrow."""
+    return float(number("confidence", confidence, "[0.5, 1)"))
+
+
 def student(samples: np.ndarray, confidence: float) -> dict[str, np.ndarray]:
     """The mean over the last axis, its standard error and Student's interval. One sample alone has no interval."""
-    level, seeds = number("confidence", confidence, "(0, 1)"), samples.shape[-1]
+    level, seeds = confidence_level(confidence), samples.shape[-1]
     mean = samples.mean(-1, dtype=np.float64)
     stderr = samples.std(-1, ddof=1, dtype=np.float64) / np.sqrt(seeds) if seeds > 1 else mean * np.nan
     reach = scipy.special.stdtrit(seeds - 1, (1 + level) / 2) * stderr
