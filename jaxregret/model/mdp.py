@@ -232,6 +232,19 @@ class MDP(PyTree):
         return printing.as_html(self)
 
 
+def require_valid(mdp: MDP) -> None:
+    """One concrete MDP must meet the rules of its constructors. `replace` goes round them."""
+    one_of("noise", mdp.noise, NOISES)
+    stored = {name: np.asarray(getattr(mdp, name)) for name in validation.Fields._fields}
+    fields = validation.shaped(**stored)
+    for name, array in fields._asdict().items():
+        if stored[name].shape != array.shape:
+            raise ValueError(f"{name} must have shape {array.shape}, got {stored[name].shape}")
+    # An MDP of NaNs was built from bad traced values, and its runs report that in their status.
+    if not np.isnan(fields.start).all():
+        validation.raise_first_fault(fields, mdp.state_labels, mdp.action_labels)
+
+
 def require_mdp(mdp: Any) -> MDP:
     if not isinstance(mdp, MDP):
         raise TypeError(f"expected an MDP, such as envs.riverswim(6) or MDP.from_arrays(P, R), got {mdp!r}")

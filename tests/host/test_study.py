@@ -77,6 +77,11 @@ def test_batches_and_lists_are_labelled():
     assert (design.envs.labels, design.learners.labels) == (["a[0]", "a[1]", "7"], ["ucrl", "uniform"])
 
 
+def test_an_invalid_traced_mdp_is_left_to_the_status_of_its_runs():
+    invalid = jax.jit(lambda reward: rg.MDP.from_arrays([[[1]]], reward))(np.array([[2.0]]))
+    assert np.isnan(Design.of(invalid, rg.learners.uniform(), 1, 1).examples[0].probabilities).all()
+
+
 def test_a_label_names_no_setting_that_varies_over_its_grid():
     learners = [rg.vary(rg.learners.ucrl2, scale=[0.1, 0.3]), rg.learners.ucrl2(scale=0.5)]
     assert Design.of(RIVER, learners, 1, 1).learners.labels == ["ucrl2", "ucrl2(scale=0.5)"]
@@ -94,6 +99,10 @@ def test_a_label_names_no_setting_that_varies_over_its_grid():
         ({"learners": [rg.learners.ucrl()] * 2}, "learner 'ucrl' is given 2 times"),
         ({"measures": {"a/b": rg.measures.epsilon_regret()}}, "cannot hold the name 'a/b'"),
         ({"envs": "riverswim"}, "expected an MDP"),
+        ({"envs": RIVER.replace(rewards=10 * np.array(RIVER.rewards))}, "reward 10 is outside the range"),
+        ({"envs": RIVER.replace(probabilities=np.array(RIVER.probabilities) / 2)}, "sum to 0.5"),
+        ({"envs": RIVER.replace(start=1)}, r"start must have shape \(6,\)"),
+        ({"envs": RIVER.replace(noise="gaussian")}, "unknown noise"),
     ],
 )
 def test_mistakes_are_named(arguments, message):

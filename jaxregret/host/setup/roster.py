@@ -15,7 +15,7 @@ from jaxregret.engine.calls import require_learner
 from jaxregret.host.setup.configuration import as_json, from_json
 from jaxregret.host.setup.families import Fresh, Varied
 from jaxregret.learners.protocol import Learner
-from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.model.mdp import MDP, require_mdp, require_valid
 
 MOST_MEMBERS = 10**5
 
@@ -119,8 +119,10 @@ def _over_grid(entry: Any, axes: dict[str, list[Any]], require: Callable[[Any], 
 
 
 def _require_env(env: Any) -> MDP | Fresh:
-    if (env.example if isinstance(env, Fresh) else require_mdp(env)).batch_shape:
+    mdp = env.example if isinstance(env, Fresh) else require_mdp(env)
+    if mdp.batch_shape:
         raise ValueError("a function given to vary or fresh must return one MDP, not a batch")
+    require_valid(mdp)
     return env
 
 
