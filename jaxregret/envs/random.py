@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 
+from jaxregret.core.bits import as_key, as_words
 from jaxregret.core.checks import Number, count, number
 from jaxregret.model.mdp import MDP
 
@@ -18,7 +19,7 @@ def garnet(key: jax.Array, states: int = 10, actions: int = 2, branching: int = 
     >>> jax.vmap(garnet)(jax.random.split(jax.random.key(0), 100))
     MDP(states=10, actions=2, noise='none', batch=(100,))
     """
-    pairs = count("states", states), count("actions", actions)
+    key, pairs = as_key(as_words(key)), (count("states", states), count("actions", actions))
     branching = count("branching", branching)
     if branching > pairs[0]:
         raise ValueError(f"branching is {branching}, but there are only {pairs[0]} states")
@@ -50,7 +51,7 @@ def dirichlet(
     Entries are raised to at least 1e-9, so that a small concentration cannot break ergodicity by underflow.
     The draw for a given key may differ between versions of JAX.
     """
-    pairs = count("states", states), count("actions", actions)
+    key, pairs = as_key(as_words(key)), (count("states", states), count("actions", actions))
     concentration = number("concentration", concentration, "(0, inf)")
     probability_key, reward_key = jax.random.split(key)
     weights = jax.nn.softmax(jax.random.loggamma(probability_key, concentration, (*pairs, pairs[0])))

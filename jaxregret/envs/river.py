@@ -87,4 +87,8 @@ def _between_banks(river: _River, backward: Number | None, forward: Number | Non
     left = river.middle[0] if backward is None else number("backward", backward, "[0, 1]")
     right = river.middle[2] if forward is None else number("forward", forward, "[0, 1]")
     stay = 1 - left - right
-    return left, stay if is_traced(stay) else round(stay, 12), right
+    if is_traced(stay):
+        return left, stay, right
+    if (stay := round(float(stay), 12)) < 0:
+        raise ValueError(f"forward + backward is a probability, so it must be at most 1, got {right:g} + {left:g}")
+    return left, stay, right

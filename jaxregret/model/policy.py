@@ -12,6 +12,8 @@ from jaxregret.model.validation import SUM_TOLERANCE, floats
 
 def as_policy(policy: Any) -> jax.Array:
     """A user's policy as integer actions or float probabilities. Concrete values are checked."""
+    if isinstance(policy, list | tuple) and any(isinstance(action, str) for action in policy):
+        raise ValueError("a policy gives actions by number: write [mdp.action_labels.index(name) for name in policy]")
     array = floats("policy", policy)
     if array.ndim not in (1, 2):
         raise ValueError(f"a policy is [states] actions or [states, actions] probabilities, got shape {array.shape}")

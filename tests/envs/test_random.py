@@ -26,3 +26,9 @@ def test_dirichlet_has_beta_marginals_and_stays_ergodic():
     )
     assert scipy.stats.kstest(np.ravel(draw(KEYS, 0.5)[..., 0]), scipy.stats.beta(0.5, 1.5).cdf).pvalue > 1e-3
     assert (draw(KEYS, 1e-3) > 0).all()
+
+
+@pytest.mark.parametrize("draw", [rg.envs.garnet, rg.envs.dirichlet])
+def test_a_missing_key_is_named(draw):
+    with pytest.raises(TypeError, match=r"such as jax\.random\.key\(0\), got 5"):
+        draw(5, 2, 2)

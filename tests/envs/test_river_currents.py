@@ -9,7 +9,7 @@ def test_the_currents_between_the_banks_can_be_set():
     river = riverswim(4, forward=0.95)
     np.testing.assert_allclose(river.transitions[1:3, 1], [[0.05, 0, 0.95, 0], [0, 0.05, 0, 0.95]])
     np.testing.assert_array_equal(river.transitions[::3], riverswim(4).transitions[::3])
-    with pytest.raises(ValueError, match=r"probability is -0\.1"):
+    with pytest.raises(ValueError, match=r"forward \+ backward .* at most 1, got 0\.5 \+ 0\.6"):
         riverswim(4, forward=0.5, backward=0.6)
 
 

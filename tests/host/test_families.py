@@ -86,3 +86,8 @@ def test_what_cannot_be_rebuilt_is_named():
 def test_mistakes_are_named(envs, learners, message):
     with pytest.raises((TypeError, ValueError), match=message):
         rg.study(envs or rg.envs.riverswim(6), learners(), **SMALL)
+
+
+def test_fresh_refuses_an_mdp_that_is_not_random():
+    with pytest.raises(TypeError, match="riverswim takes no key"):
+        rg.fresh(rg.envs.riverswim, states=3)

@@ -96,3 +96,8 @@ def test_stacking_pads_rows_and_unstacking_returns_them():
         np.testing.assert_array_equal(after.mean_rewards, R)
     with pytest.raises(ValueError, match=r"cannot stack MDP 1, MDP\(states=6"):
         rg.MDP.stack([wide, rg.envs.riverswim(6)])
+
+
+def test_a_policy_of_names_is_told_how_to_number_them():
+    with pytest.raises(ValueError, match=r"action_labels\.index"):
+        rg.learners.fixed(["wait", "cut"])

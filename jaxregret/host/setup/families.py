@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxregret.core.checks import one_of
+from jaxregret.host.setup.code import is_ours
 from jaxregret.model.mdp import MDP, require_mdp
 
 
@@ -66,8 +67,7 @@ class Fresh:
     @property
     def _identity(self) -> Hashable:
         """Equal ones share a compilation. A user's function may read globals that have changed, so it never does."""
-        is_ours = getattr(self.factory, "__module__", "").startswith("jaxregret.")
-        if is_ours and all(isinstance(value, int | float | str) for value in self.arguments.values()):
+        if is_ours(self.factory) and all(isinstance(value, int | float | str) for value in self.arguments.values()):
             return self.factory, frozenset(self.arguments.items())
         return id(self)
 
@@ -86,4 +86,6 @@ def fresh(factory: Callable[..., MDP], /, **arguments: Any) -> Fresh:
     """
     if not callable(factory):
         raise TypeError(f"fresh takes a function of a key, such as envs.garnet without brackets, got {factory!r}")
+    if is_ours(factory) and "key" not in inspect.signature(factory).parameters:
+        raise TypeError(f"{factory.__name__} takes no key, so there is nothing to draw: call it, without fresh")
     return Fresh(factory, arguments)
