@@ -116,7 +116,9 @@ def visits(
         )
         panel.set_title(frame.label)
     style.label_rows(axes, labels, shared=ax is None)
-    label = f"visits, mean of {style.seeds(counts.sizes['seed'])}" + "\n(grey: none)" * log
+    # Visits are counted to the horizon, even in a selection of earlier times.
+    period = f"in {dataset.attrs['horizon']:,} steps" if "horizon" in dataset.attrs else ""
+    label = f"visits, mean of {style.seeds(counts.sizes['seed'])}\n{period}{' (grey: none)' * log}".strip()
     _colour_bars(axes, image, label, shared=ax is None)
     return style.one_or_all(axes)
 

@@ -40,3 +40,9 @@ def test_an_export_never_replaces_a_study(flag, capsys):
     assert main(["summary", "study.nc", flag, "study.nc"]) == 2
     assert "must not replace" in capsys.readouterr().err
     assert rg.load("study.nc").equals(STUDY)
+
+
+def test_visits_say_their_horizon_in_a_selection_of_earlier_times(tmp_path):
+    rg.save(STUDY.assign_attrs(horizon=300).sel(t=[1, 20]), "early.nc")
+    assert main(["plot", "early.nc", "--out", "a.svg", "--kind", "visits"]) == 0
+    assert "in 300 steps" in (tmp_path / "a.svg").read_text()
