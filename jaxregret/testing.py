@@ -1,6 +1,8 @@
 """The contract that every learner must meet. Run it on your own: `check_learner(MyLearner())`."""
 
 import functools
+import pickle
+import random
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -21,13 +23,16 @@ _MASK = np.array([[True, True, True], [False, True, True], [True, False, True]])
 # Eighths, so that a change of reward units rounds nothing.
 _EIGHTHS = [[[5, 3, 0], [1, 0, 7], [0, 4, 4]], [[8, 0, 0], [2, 0, 6], [3, 5, 0]], [[6, 2, 0], [0, 8, 0], [1, 0, 7]]]
 _REWARDS = np.array([[1, 2, 3], [8, 0, 5], [4, 8, 7]]) / 8
+# Remembered, since a second check of a learner reuses its trace and draws nothing.
+_DRAWING_WITHOUT_KEYS: set[Any] = set()
 
 
 def check_learner(learner: Learner, *, skip: Collection[str] = ()) -> None:
     """Raise an AssertionError that names the first rule that a learner breaks.
 
     The rules run on an ergodic MDP with 3 states and 3 actions, in which state 1 lacks action 0 and state 2 lacks
-    action 1. They are: "pytree", "status", "reproducible", "units", "slots", "symmetry", "schedule", "smallest".
+    action 1. They are: "pytree", "keys", "status", "reproducible", "units", "slots", "symmetry", "schedule",
+    "smallest". "keys" notices draws from the global generators of `numpy.random` and `random`, and from no others.
     They show that a learner fits the engine, not that it learns. It takes about ten seconds, mostly to compile.
 
     Args:
@@ -82,6 +87,20 @@ def _pytree(trial: _Trial) -> str | None:
     return None
 
 
+def _keys(trial: _Trial) -> str | None:
+    before, structure = _global_generators(), jax.tree.structure(trial.learner)
+    _ = trial.reference
+    if _global_generators() != before:
+        _DRAWING_WITHOUT_KEYS.add(structure)
+    if structure in _DRAWING_WITHOUT_KEYS:
+        return "it draws from numpy.random or random, so one draw serves every step of every seed: use jax.random"
+    return None
+
+
+def _global_generators() -> bytes:
+    return pickle.dumps((np.random.get_state(), random.getstate()))
+
+
 def _status(trial: _Trial) -> str | None:
     return _failure(trial.reference)
 
@@ -130,5 +149,5 @@ def _smallest(trial: _Trial) -> str | None:
 
 _RULES: dict[str, Callable[[_Trial], str | None]] = {
     rule.__name__[1:]: rule
-    for rule in (_pytree, _status, _reproducible, _units, _slots, _symmetry, _schedule, _smallest)
+    for rule in (_pytree, _keys, _status, _reproducible, _units, _slots, _symmetry, _schedule, _smallest)
 }

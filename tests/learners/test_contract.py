@@ -1,4 +1,5 @@
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jaxregret as rg
@@ -31,3 +32,15 @@ class Faulty(rg.learners.Learner):
 def test_the_contract_catches_a_faulty_learner(fault, rule):
     with pytest.raises(AssertionError, match=f"Faulty breaks the rule '{rule}'"):
         rg.testing.check_learner(Faulty(fault))
+
+
+class Frozen(rg.learners.Learner):
+    def act(self, memory, experience, key):
+        mask = experience.mask[experience.state]
+        return jnp.where(np.random.rand() < 1e-9, mask.argmax(), rg.ingredients.choose(key, mask))
+
+
+def test_the_contract_catches_a_draw_from_numpy_each_time():
+    for _ in range(2):
+        with pytest.raises(AssertionError, match="Frozen breaks the rule 'keys'"):
+            rg.testing.check_learner(Frozen())
