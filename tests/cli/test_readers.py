@@ -23,7 +23,7 @@ def test_summary_exports_its_table(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [(["--kind", "heatmap", "--metric", "epochs"], "mean of epochs"), (["--kind", "visits"], "visits, mean of 40")],
+    [(["--kind", "heatmap", "--metric", "epochs"], "<!-- epochs -->"), (["--kind", "visits"], "visits, mean of 40")],
 )
 def test_plot_draws_the_kind(options, words, tmp_path):
     assert main(["plot", "study.nc", "--out", "a.svg", *options]) == 0
