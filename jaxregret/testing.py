@@ -1,6 +1,8 @@
 """The contract that every learner must meet. Run it on your own: `check_learner(MyLearner())`."""
 
+import difflib
 import functools
+import inspect
 import pickle
 import random
 from collections.abc import Callable, Collection
@@ -31,8 +33,8 @@ def check_learner(learner: Learner, *, skip: Collection[str] = ()) -> None:
     """Raise an AssertionError that names the first rule that a learner breaks.
 
     The rules run on an ergodic MDP with 3 states and 3 actions, in which state 1 lacks action 0 and state 2 lacks
-    action 1. They are: "pytree", "keys", "status", "reproducible", "units", "slots", "symmetry", "schedule",
-    "smallest". "keys" notices draws from the global generators of `numpy.random` and `random`, and from no others.
+    action 1. They are: "pytree", "spelling", "keys", "status", "reproducible", "units", "slots", "symmetry",
+    "schedule", "smallest". "keys" notices draws from the global generators of `numpy.random` and `random` only.
     They show that a learner fits the engine, not that it learns. It takes about ten seconds, mostly to compile.
 
     Args:
@@ -84,6 +86,15 @@ def _pytree(trial: _Trial) -> str | None:
     for path, leaf in jax.tree.leaves_with_path(trial.learner):
         if not isinstance(leaf, int | float | np.generic | np.ndarray | jax.Array):
             return f"its field {jax.tree_util.keystr(path)} is {leaf!r}, not a number or an array: declare it static()"
+    return None
+
+
+def _spelling(trial: _Trial) -> str | None:
+    methods = dict(inspect.getmembers(type(trial.learner), inspect.isfunction))
+    own = [name for name in methods if not name.startswith("_") and not hasattr(Learner, name)]
+    for name in ("init", "plan", "observe", "should_replan"):
+        if methods[name] is getattr(Learner, name) and (close := difflib.get_close_matches(name, own, 1, 0.75)):
+            return f"it has no {name}, and the engine never calls its {close[0]}: is that misspelt?"
     return None
 
 
@@ -149,5 +160,5 @@ def _smallest(trial: _Trial) -> str | None:
 
 _RULES: dict[str, Callable[[_Trial], str | None]] = {
     rule.__name__[1:]: rule
-    for rule in (_pytree, _keys, _status, _reproducible, _units, _slots, _symmetry, _schedule, _smallest)
+    for rule in (_pytree, _spelling, _keys, _status, _reproducible, _units, _slots, _symmetry, _schedule, _smallest)
 }

@@ -44,3 +44,12 @@ def test_the_contract_catches_a_draw_from_numpy_each_time():
     for _ in range(2):
         with pytest.raises(AssertionError, match="Frozen breaks the rule 'keys'"):
             rg.testing.check_learner(Frozen())
+
+
+def test_the_contract_catches_a_misspelt_method():
+    class Deaf(Faulty):
+        def obseve(self, memory, experience, transition):
+            return memory
+
+    with pytest.raises(AssertionError, match="it has no observe, and the engine never calls its obseve"):
+        rg.testing.check_learner(Deaf(0))
