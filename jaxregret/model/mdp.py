@@ -132,7 +132,7 @@ class MDP(PyTree):
         actions = as_labels("action_labels", action_labels, fields.mask.shape[1])
         if not is_traced(fields):
             validation.raise_first_fault(fields, states, actions)
-        fields = rows.tidy(fields, sound=validation.is_sound(fields))
+        fields = rows.tidy(fields)
         # Concrete arrays stay concrete inside a user's jit.
         with jax.ensure_compile_time_eval():
             arrays = {name: jnp.asarray(array) for name, array in fields._asdict().items()}

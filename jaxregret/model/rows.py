@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxregret.core.checks import is_traced
-from jaxregret.model.validation import Fields, namespace
+from jaxregret.model.validation import Fields, compiled_if_traced, is_sound, namespace
 
 
-def tidy(fields: Fields, sound: Any) -> Fields:
+def tidy(fields: Fields) -> Fields:
     """Rows that sum to 1 and list each successor once, in increasing order. Unsound input becomes NaN."""
     successors, probabilities, rewards, start, mask, reward_range = fields
     xp, (low, high) = namespace(fields), reward_range
@@ -23,22 +23,28 @@ def tidy(fields: Fields, sound: Any) -> Fields:
     rewards = xp.where(mask[..., None], rewards, low)
     rewards = xp.where(rewards < low, low, xp.where(rewards > high, high, rewards))  # clip would halve gradients
 
-    successors, probabilities, rewards = _merged(xp.clip(successors, 0, states - 1), probabilities, rewards)
+    successors = xp.clip(successors, 0, states - 1)
+    if is_traced(successors) or (np.diff(successors) <= 0).any():
+        successors, probabilities, rewards = _merged(successors, probabilities, rewards)
     if not is_traced(probabilities):
         used = np.argsort(probabilities == 0, axis=-1, stable=True)[..., : (probabilities > 0).sum(-1).max()]
         successors, probabilities, rewards = (
             xp.take_along_axis(x, used, -1) for x in (successors, probabilities, rewards)
         )
-    poison = xp.where(sound, 1.0, np.nan)
-    probabilities = poison * probabilities / probabilities.sum(-1, keepdims=True)
-    return Fields(successors.astype(int), probabilities, rewards, poison * start / start.sum(), mask, reward_range)
+    probabilities, start = _normalised(is_sound(fields), probabilities, start)
+    return Fields(successors.astype(int), probabilities, rewards, start, mask, reward_range)
 
 
+@compiled_if_traced
+def _normalised(sound: Any, *distributions: Any) -> list[Any]:
+    poison = namespace(sound).where(sound, 1.0, np.nan)
+    return [poison * weights / weights.sum(-1, keepdims=True) for weights in distributions]
+
+
+@compiled_if_traced
 def _merged(successors: Any, probabilities: Any, rewards: Any) -> tuple[Any, Any, Any]:
     """Sort each row by successor, and move all the mass of a repeated successor to its first slot."""
     xp = namespace(successors, probabilities, rewards)
-    if not is_traced(successors) and (np.diff(successors) > 0).all():
-        return successors, probabilities, rewards
     order = xp.argsort(successors, axis=-1, stable=True)
     successors, probabilities, rewards = (
         xp.take_along_axis(x, order, -1) for x in (successors, probabilities, rewards)

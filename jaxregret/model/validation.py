@@ -1,9 +1,11 @@
 """What makes arrays an MDP. Each rule is written once, for NumPy arrays and for traced ones."""
 
+import functools
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -27,6 +29,12 @@ class Fields(NamedTuple):
 
 def namespace(*values: Any) -> ModuleType:
     return jnp if is_traced(values) else np
+
+
+def compiled_if_traced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under `grad` or `vmap` with no `jit` around them, each operation would otherwise be compiled apart."""
+    compiled = jax.jit(function)
+    return functools.wraps(function)(lambda *arrays: (compiled if is_traced(arrays) else function)(*arrays))
 
 
 def floats(name: str, value: Any) -> Any:
@@ -127,6 +135,7 @@ def raise_first_fault(fields: Fields, state_labels: Labels, action_labels: Label
                 raise ValueError(message(*np.argwhere(broken)[0]))
 
 
+@compiled_if_traced
 def is_sound(fields: Fields) -> Any:
     """A scalar: whether every rule holds."""
     return ~namespace(fields).asarray([broken.any() for broken, _ in _faults(fields)]).any()
