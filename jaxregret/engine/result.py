@@ -50,7 +50,10 @@ EXPLANATIONS = {
         "the planner did not converge in some epoch, so the learner followed a policy short of the one it defines. "
         "Raise the planner's max_sweeps, or check that the MDP is of the class that the learner assumes"
     ),
-    Status.INVALID_ACTION: "the learner chose an action that is masked or does not exist, so the regret is NaN",
+    Status.INVALID_ACTION: (
+        "the learner chose an action that is masked or does not exist, as choose_best does if a score is NaN, "
+        "so the regret is NaN"
+    ),
     Status.MDP_NOT_SOLVED: (
         "the MDP is invalid or its optimal gain was not found, so the regret is NaN. "
         "Build it from concrete arrays to see what is wrong, or use jax.enable_x64"

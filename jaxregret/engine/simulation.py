@@ -102,6 +102,8 @@ def is_lockstep(schedule: str) -> bool:
 
 
 def with_trajectory(measures: Mapping[str, Measure] | None, horizon: int | None) -> dict[str, Measure]:
+    if not isinstance(measures, Mapping | None):
+        raise TypeError(f"each measure needs a name, as in measures={{'loss': value_loss()}}, got {measures!r}")
     measures = dict(measures or {})
     for name, measure in measures.items():
         if name == "trajectory" or not isinstance(measure, Measure):

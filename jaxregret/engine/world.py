@@ -4,13 +4,15 @@ import jax
 import jax.numpy as jnp
 
 from jaxregret.core import bits
+from jaxregret.core.checks import one_of
 from jaxregret.core.pytree import PyTree
 from jaxregret.engine.dice import Dice
 from jaxregret.exact.batching import over_batch
 from jaxregret.exact.optimal import Solution, solve, step_losses
 from jaxregret.ingredients.experience import Known, Rows
 from jaxregret.model import rows
-from jaxregret.model.mdp import MDP
+from jaxregret.model.mdp import MDP, NOISES, require_mdp
+from jaxregret.model.validation import Fields, is_sound
 
 
 class World(PyTree):
@@ -45,12 +47,15 @@ class World(PyTree):
 
 
 def prepare(mdp: MDP) -> World:
+    one_of("noise", require_mdp(mdp).noise, NOISES)
     return _prepare(mdp, solve(mdp))
 
 
 @over_batch
 def _prepare(mdp: MDP, solution: Solution) -> World:
-    dice = Dice.of(mdp)
+    # `replace` goes round the checks of an MDP's constructors.
+    is_valid = is_sound(Fields(*(getattr(mdp, name) for name in Fields._fields)))
+    dice, solution = Dice.of(mdp), solution.replace(converged=solution.converged & is_valid)
     return World(
         mdp=mdp,
         solution=solution,
