@@ -17,7 +17,6 @@ from jaxregret.host.running.study import Options, run_design
 from jaxregret.host.storage.netcdf import STUDY_FILE
 
 PLOT_FILE = "regret.png"
-_MOST_LABELS = 30
 
 
 def run_command(arguments: argparse.Namespace) -> None:
@@ -66,7 +65,7 @@ def plot_command(arguments: argparse.Namespace) -> None:
 def analyze_command(arguments: argparse.Namespace) -> None:
     for index, (spec, mdp) in enumerate(specs.build_all("environment", arguments.env).items()):
         analysis = rg.analyze(mdp, **_given(arguments, "epsilon", "discount", "max_policies"))
-        print("\n" * bool(index) + f"{spec}: {mdp!r}\n{_numbering(mdp)}\n{analysis}", flush=True)
+        print("\n" * bool(index) + f"{spec}: {mdp!r}\n\n{analysis}", flush=True)
 
 
 def list_command(arguments: argparse.Namespace) -> None:
@@ -80,17 +79,6 @@ def list_command(arguments: argparse.Namespace) -> None:
         "Give only the arguments that you change, as in ucrl2:delta=0.1. A size needs no name: riverswim:25.\n"
         "An environment can also be a file, as in model.csv or model.npz, or gymnasium:FrozenLake-v1."
     )
-
-
-def _numbering(mdp: rg.MDP) -> str:
-    """The key to an analysis, whose lists go by the states' numbers and whose policy by the actions'."""
-    keys = {
-        kind: ", ".join(f"{number} = {label}" for number, label in enumerate(labels[:_MOST_LABELS]))
-        + ", ..." * (len(labels) > _MOST_LABELS)
-        for kind, labels in (("states", mdp.state_labels), ("actions", mdp.action_labels))
-        if labels and labels != tuple(range(len(labels)))
-    }
-    return "".join(f"{kind}: {key}\n" for kind, key in keys.items())
 
 
 def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:

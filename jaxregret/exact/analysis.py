@@ -1,11 +1,13 @@
 """Every quantity of an MDP at once."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxregret.core.checks import Number, number
-from jaxregret.core.pytree import PyTree, static
+from jaxregret.core.pytree import static
 from jaxregret.exact.batching import not_computed, over_batch
 from jaxregret.exact.chain import LONGEST_STAY
 from jaxregret.exact.discounted import DiscountedSolution, solve_discounted
@@ -16,7 +18,7 @@ from jaxregret.exact.hitting import diameter, optimal_part, optimal_times, worst
 from jaxregret.exact.information import exploration_cost, is_bernoulli_bandit, lai_robbins_constant
 from jaxregret.exact.mixing import slowest_mixing
 from jaxregret.exact.optimal import Solution, solve
-from jaxregret.exact.report import aligned, joined, listed, printed, spread, tally
+from jaxregret.exact.report import ByState, aligned, joined, key_to, listed, printed, spread, tally
 from jaxregret.model.mdp import MDP, require_mdp
 
 _LABELS = {
@@ -33,7 +35,6 @@ _LABELS = {
     "burnetas_katehakis_constant": "Burnetas-Katehakis constant, known rewards",
 }
 _VECTOR_LABELS = {
-    "policy": "optimal policy",
     "stationary": "stationary distribution",
     "bias": "bias, h",
     "talk_bias": "the talk's bias, lambda = max h - h",
@@ -41,7 +42,7 @@ _VECTOR_LABELS = {
 }
 
 
-class Analysis(PyTree):
+class Analysis(ByState):
     """The quantities of an MDP, or of a batch with leading axes. It prints as a table.
 
     A field named like a function of `jaxregret.exact` is that function's result. Infinite quantities are inf, and
@@ -92,6 +93,7 @@ class Analysis(PyTree):
         table = {"class": tally([Kind(kind).label for kind in np.ravel(self.kind)])}
         table |= {label.format(**settings): self._cell(name) for name, label in _LABELS.items()}
         if not self.kind.shape:
+            table |= dict(key_to("states", self._states)) | {"optimal policy": listed(self._named(self.policy))}
             table |= {label: listed(getattr(self, name)) for name, label in _VECTOR_LABELS.items()}
         return aligned(table.items())
 
@@ -138,7 +140,7 @@ def analyze(
     ranges, limit = require_mdp(mdp).reward_range, checked_limit(max_policies)
     epsilon = jnp.ptp(ranges, axis=-1) / 10 if epsilon is None else number("epsilon", epsilon, "(0, inf)")
     epsilons, discounted = jnp.full(mdp.batch_shape, epsilon, float), solve_discounted(mdp, discount=discount)
-    solution, kind = solve(mdp), classify(mdp)
+    solution, kind = solve(mdp.unlabelled()), classify(mdp)
     times = optimal_times(mdp, solution)
     return Analysis(
         kind=kind,
@@ -156,11 +158,11 @@ def analyze(
         enumerated=is_enumerable(mdp.mask, limit),
         _optimal_kind=classify(optimal_part(mdp, solution)),
         max_policies=limit,
-    )
+    )._labelled_as(mdp)
 
 
 @over_batch
-def _of_solutions(mdp: MDP, solution: Solution, discounted: DiscountedSolution) -> dict[str, jax.Array]:
+def _of_solutions(mdp: MDP, solution: Solution, discounted: DiscountedSolution) -> dict[str, Any]:
     """The fields that are read off the two solutions. They are NaN where a solver did not converge."""
     average = {"gain": solution.gain, "bias": solution.bias, "stationary": solution.occupancy.sum(-1)}
     values = jnp.where(discounted.converged, discounted.values, jnp.nan)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxregret.core.checks import is_traced
+from jaxregret.exact.report import ByState
 from jaxregret.model.mdp import MDP, require_mdp
 
 Result = TypeVar("Result")
@@ -39,6 +40,7 @@ def over_batch(function: Callable[..., Result], static: tuple[str, ...] = ()) ->
                 f"the MDP has {mdp.num_states:,} states, above the limit of {MOST_STATES:,}: exact solving, which "
                 "regret needs too, takes a table of states × states numbers and time that grows as states³"
             )
+        own = tuple(part._labelled_as(mdp.unlabelled()) if isinstance(part, ByState) else part for part in own)
         return mapped(mdp.unlabelled(), *own, **shared)
 
     return checked

@@ -6,17 +6,16 @@ import jax
 import jax.numpy as jnp
 
 from jaxregret.core.checks import Number, number
-from jaxregret.core.pytree import PyTree
 from jaxregret.exact.batching import over_batch
 from jaxregret.exact.chain import Chain, matmul
 from jaxregret.exact.evaluation import chain_under, checked_policy
 from jaxregret.exact.iteration import drift, rounding
 from jaxregret.exact.optimal import solve
-from jaxregret.exact.report import printed, with_states
+from jaxregret.exact.report import ByState, printed
 from jaxregret.model.mdp import MDP
 
 
-class DiscountedSolution(PyTree):
+class DiscountedSolution(ByState):
     """The solution of V(s) = max_a Q(s, a), with Q(s, a) = r(s, a) + γ p(s, a)·V, in the MDP's reward units.
 
     Attributes:
@@ -40,12 +39,12 @@ class DiscountedSolution(PyTree):
     @printed
     def __repr__(self) -> str:
         columns = {"policy": self.policy, "values": self.values, "gaps": self.gaps}
-        return with_states(self.converged.shape, {"converged": self.converged}, columns)
+        return self._table(self.converged.shape, {"converged": self.converged}, columns)
 
 
 def solve_discounted(mdp: MDP, *, discount: Number) -> DiscountedSolution:
     """Solve an MDP, or a batch, for the expected Σ γ^t r_t from t = 0, with a discount γ in [0, 1)."""
-    return _solve_discounted(mdp, **_split_discount(discount))
+    return _solve_discounted(mdp, **_split_discount(discount))._labelled_as(mdp)
 
 
 def discounted_values(mdp: MDP, policy: Any, *, discount: Number) -> jax.Array:

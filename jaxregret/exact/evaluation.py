@@ -7,16 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxregret.core.checks import is_traced
-from jaxregret.core.pytree import PyTree
 from jaxregret.exact.batching import is_invalid, over_batch
 from jaxregret.exact.chain import Chain
-from jaxregret.exact.report import printed, with_states
+from jaxregret.exact.report import ByState, printed
 from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, require_mdp
 from jaxregret.model.policy import as_policy, check_fits
 
 
-class Evaluation(PyTree):
+class Evaluation(ByState):
     """What a policy with transitions P and mean rewards r earns in the long run, in the MDP's reward units.
 
     Attributes:
@@ -50,7 +49,7 @@ class Evaluation(PyTree):
     @printed
     def __repr__(self) -> str:
         columns = {"gains": self.gains, "bias": self.bias, "occupancy": self.occupancy}
-        return with_states(self.gain.shape, {"gain": self.gain}, columns)
+        return self._table(self.gain.shape, {"gain": self.gain}, columns)
 
 
 def evaluate(mdp: MDP, policy: Any) -> Evaluation:
@@ -65,7 +64,7 @@ def evaluate(mdp: MDP, policy: Any) -> Evaluation:
     >>> evaluate(gadget(), [0, 0]).stationary.tolist()
     [0.5, 0.5]
     """
-    return _evaluate(mdp, policy=checked_policy(mdp, policy))
+    return _evaluate(mdp, policy=checked_policy(mdp, policy))._labelled_as(mdp)
 
 
 @over_batch

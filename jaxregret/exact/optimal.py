@@ -7,20 +7,19 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxregret.core.derivatives import snap
-from jaxregret.core.pytree import PyTree
 from jaxregret.core.tables import pick
 from jaxregret.exact.batching import over_batch
 from jaxregret.exact.chain import Chain
 from jaxregret.exact.differences import drifts, size_of_bias
 from jaxregret.exact.iteration import drift, improved, policy_iteration, rounding, transitions_under
-from jaxregret.exact.report import printed, with_states
+from jaxregret.exact.report import ByState, printed
 from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, require_mdp
 
 _WORTH_A_TRY = 0.01  # as a share of the reward range
 
 
-class Solution(PyTree):
+class Solution(ByState):
     """The solution of the optimality equation g(s) + h(s) = max_a [r(s, a) + p(s, a)·h], in the MDP's reward units.
 
     Attributes:
@@ -46,7 +45,7 @@ class Solution(PyTree):
     def __repr__(self) -> str:
         columns = {"policy": self.policy, "gains": self.gains, "bias": self.bias, "gaps": self.gaps}
         facts = {"gain": self.gain, "converged": self.converged}
-        return with_states(self.gain.shape, facts, columns | {"occupancy": self.occupancy})
+        return self._table(self.gain.shape, facts, columns | {"occupancy": self.occupancy})
 
 
 class _Comparison(NamedTuple):
@@ -68,7 +67,8 @@ def solve(mdp: MDP) -> Solution:
     >>> print(f"{solve(riverswim(6)).gain:.5f}")
     0.42862
     """
-    return _solve(require_mdp(mdp).replace(noise="none"))  # so that each kind of noise does not compile it anew
+    solution = _solve(require_mdp(mdp).replace(noise="none"))  # so that each kind of noise does not compile it anew
+    return solution._labelled_as(mdp)
 
 
 @over_batch

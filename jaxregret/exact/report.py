@@ -3,13 +3,17 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from jaxregret.core.checks import Number, is_traced
-from jaxregret.core.pytree import PyTree
+from jaxregret.core.pytree import PyTree, static
+from jaxregret.model.labels import Labels
+from jaxregret.model.mdp import MDP
+from jaxregret.model.printing import name
 
 MOST_ROWS = 20
 _MOST_IN_A_ROW = 8
@@ -34,18 +38,39 @@ def aligned(rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
-def with_states(batch_shape: tuple[int, ...], facts: Mapping[str, Any], columns: Mapping[str, Any]) -> str:
-    """Some facts, and a row for each state. A batch shows the spread of each fact and column instead."""
-    if batch_shape or not all(map(np.ndim, columns.values())):
-        spreads = ((name, spread(values)) for name, values in {**facts, **columns}.items())
-        return aligned([("batch", str(batch_shape)), *spreads])
-    states, half = range(len(next(iter(columns.values())))), MOST_ROWS // 2
-    shown = states if len(states) <= MOST_ROWS else [*states[:half], *states[-half:]]
-    rows = [(str(state), *(listed(column[state]) for column in columns.values())) for state in shown]
-    if len(states) > MOST_ROWS:
-        rows.insert(half, ("...", *[""] * len(columns)))
-    heading = aligned((name, spread(value)) for name, value in facts.items())
-    return f"{heading}\n\n{aligned([('state', *columns), *rows])}"
+class ByState(PyTree):
+    """A result with entries for each state. It prints under the labels of its MDP, which are static."""
+
+    _: KW_ONLY
+    _states: Labels = static(default=None)
+    _actions: Labels = static(default=None)
+
+    def _labelled_as(self, mdp: MDP) -> Self:
+        return self.replace(_states=mdp.state_labels, _actions=mdp.action_labels)
+
+    def _named(self, policy: Any) -> Any:
+        if self._actions is None or np.ndim(policy) != 1 or policy.dtype.kind != "i":
+            return policy
+        return np.array([name(self._actions, action) for action in policy])
+
+    def _table(self, batch_shape: tuple[int, ...], facts: Mapping[str, Any], columns: Mapping[str, Any]) -> str:
+        """Some facts, and a row for each state. A batch shows the spread of each fact and column instead."""
+        if batch_shape or not all(map(np.ndim, columns.values())):
+            spreads = ((title, spread(values)) for title, values in {**facts, **columns}.items())
+            return aligned([("batch", str(batch_shape)), *spreads])
+        columns = {title: self._named(column) if title == "policy" else column for title, column in columns.items()}
+        states, half = range(len(next(iter(columns.values())))), MOST_ROWS // 2
+        shown = states if len(states) <= MOST_ROWS else [*states[:half], *states[-half:]]
+        rows = [(name(self._states, state), *(listed(column[state]) for column in columns.values())) for state in shown]
+        if len(states) > MOST_ROWS:
+            rows.insert(half, ("...", *[""] * len(columns)))
+        heading = [(title, spread(value)) for title, value in facts.items()] + key_to("actions", self._actions)
+        return f"{aligned(heading)}\n\n{aligned([('state', *columns), *rows])}"
+
+
+def key_to(title: str, labels: Labels) -> list[tuple[str, str]]:
+    """A row that gives the order of some labels, if there are any."""
+    return [(title, listed([name(labels, number) for number in range(len(labels))]))] if labels else []
 
 
 def spread(values: Any) -> str:
@@ -70,7 +95,8 @@ def joined(*parts: str) -> str:
 
 
 def listed(values: Any) -> str:
-    words, half = [f"{value + 0:.4g}" for value in np.ravel(values)], _MOST_IN_A_ROW // 2
+    words = [value if isinstance(value, str) else f"{value + 0:.4g}" for value in np.ravel(values)]
+    half = _MOST_IN_A_ROW // 2
     return ", ".join(words if len(words) <= _MOST_IN_A_ROW else [*words[:half], "...", *words[-half:]])
 
 

@@ -67,18 +67,17 @@ def test_the_file_of_an_mdp_is_not_taken_for_a_study(capsys):
     assert "give it as --env mine.csv" in capsys.readouterr().err
 
 
-def test_a_spreadsheet_is_told_how_to_give_its_range_and_is_analysed_under_its_names(tmp_path, capsys, monkeypatch):
+def test_a_spreadsheet_is_told_how_to_give_its_range(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        rg, "analyze", lambda mdp: "table"
-    )  # the real one compiles for seconds, and is tested elsewhere
+    # The real one compiles for seconds, and is tested elsewhere.
+    monkeypatch.setattr(rg, "analyze", lambda mdp: (mdp.state_labels, mdp.start.tolist()))
     rows = "state,action,next_state,probability,reward", "new,run,old,1,10", "old,mend,new,1,-8"
     (tmp_path / "my file.csv").write_text("\n".join(rows))
     assert main(["analyze", "--env", "my file.csv:start=old"]) == 2
     advice = shlex.split(capsys.readouterr().err.split("On the command line:")[1])
     assert advice == ["--env", "my file.csv:start=old,reward_range=(-8,10)"]
     assert main(["analyze", *advice]) == 0
-    assert "states: 0 = new, 1 = old\nactions: 0 = run, 1 = mend\n\ntable" in capsys.readouterr().out
+    assert "(('new', 'old'), [0.0, 1.0])" in capsys.readouterr().out
 
 
 def test_specs_as_people_type_them():

@@ -116,6 +116,18 @@ def test_the_table_says_why_a_number_is_missing():
     assert rows["Burnetas-Katehakis constant, known rewards"] == "only for ergodic MDPs"
 
 
+def test_results_print_under_the_labels_of_their_mdp_which_compile_nothing(compilations):
+    plain = in_full_rows(np.tile(np.eye(4)[:3], (4, 1, 1)), np.eye(3)[[0, 0, 0, 0]] * 0.5)
+    mdp = plain.replace(state_labels=("new", "worn", "old", "broken"), action_labels=("mend", "run", "wait"))
+    analyze(plain)
+    with compilations() as compiled:
+        table, solution = " ".join(str(analyze(mdp)).split()), str(rg.solve(mdp)).splitlines()
+    assert not compiled
+    assert "states new, worn, old, broken optimal policy mend, mend, mend, mend" in table
+    assert solution[2] == "actions    mend, run, wait"
+    assert [row.split()[:2] for row in solution[-2:]] == [["old", "mend"], ["broken", "mend"]]
+
+
 def test_a_time_that_overflows_is_not_printed_as_infinite():
     upward = 1e-11 * np.eye(4, k=1)
     transitions = np.tile((upward + np.eye(4)[0] * (1 - upward.sum(-1, keepdims=True)))[:, None], (1, 3, 1))
