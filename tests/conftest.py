@@ -16,6 +16,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Turn XLA's optimiser off for the tests that ask. Their programs serve one another, and no other test."""
+    is_quick = item.get_closest_marker("quick_compiler") is not None
+    if is_quick != jax.config.read("jax_disable_most_optimizations"):
+        jax.clear_caches()
+        jax.config.update("jax_disable_most_optimizations", is_quick)
+
+
 @pytest.fixture
 def compilations():
     """A context manager whose list gains an entry for each program that XLA compiles inside it."""

@@ -8,7 +8,7 @@ import jax
 import matplotlib.pyplot as plt
 import pytest
 
-NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 SMALL = {"SEEDS": 16, "HORIZON": 1000, "ITERATIONS": 2}
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -19,19 +19,8 @@ def cells(path, kind):
     return [cell | {"source": "".join(cell["source"])} for cell in found if cell["cell_type"] == kind]
 
 
-@pytest.fixture(scope="module")
-def quick_compiler():
-    """At this size compiling is all the work, so XLA does not optimise. Other tests must not get those programs."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.clear_caches()
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
-    jax.clear_caches()
-
-
 @each_notebook
-@pytest.mark.usefixtures("quick_compiler")
+@pytest.mark.quick_compiler
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_it_runs_and_draws_the_plots_that_it_shows(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -20,7 +20,7 @@ import pytest
 import jaxregret as rg
 from jaxregret.cli import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MOST = {"seeds": 16, "horizon": 1000, "iterations": 2}
 
@@ -92,6 +92,7 @@ def run_page(page):
 
 
 @for_each_page
+@pytest.mark.quick_compiler
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_page(page)
