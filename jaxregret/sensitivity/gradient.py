@@ -109,8 +109,10 @@ def regret_gradient(
     >>> import jaxregret as rg
     >>> def river(forward):
     ...     return rg.envs.riverswim(3, forward=forward)
-    >>> found = regret_gradient(river, 0.35, rg.learners.ucrl2(), jax.random.key(0), horizon=1e4)  # doctest: +SKIP
-    >>> low, high = found.interval(0.95)  # doctest: +SKIP
+    >>> found = regret_gradient(river, 0.35, rg.learners.ucrl2(), jax.random.key(0), horizon=1e4)
+    >>> low, high = found.interval(0.95)
+    >>> found.estimator, bool(high < 0)  # a stronger swimmer has less regret
+    ('paired', True)
     """
     one_of("estimator", estimator, ("auto", "likelihood_ratio", "paired"))
     trial = Trial.of(key, seeds, horizon, metric, schedule)
