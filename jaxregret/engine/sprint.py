@@ -14,7 +14,7 @@ from jaxregret.engine.measures import Measure
 from jaxregret.engine.tally import Tally
 from jaxregret.engine.walk import Job, Walk
 
-_BLOCK = 32  # the tickets hashed at a time: a power of 2, and few enough for XLA to unroll the hash
+_BLOCK = 16  # the tickets hashed at a time: a power of 2, and few enough for XLA to unroll the hash
 
 
 def may_sprint(job: Job, walk: Walk) -> bool:
