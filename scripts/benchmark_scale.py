@@ -4,6 +4,7 @@ import argparse
 import concurrent.futures
 import functools
 import multiprocessing
+import re
 import resource
 import signal
 import subprocess
@@ -52,8 +53,8 @@ def _seconds_to_stop() -> float:
     command = ["run", "--env", "riverswim", "--learner", "ucrl2", "--seeds", "1", "--horizon", "2e9"]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its child
     with subprocess.Popen([sys.executable, "-m", "jaxregret", *command], stderr=subprocess.PIPE) as process:
-        shown = b""
-        while b" 5%|" not in shown and process.poll() is None:
+        shown = b""  # until the bar has reached 10%, long after compilation
+        while not re.search(rb"\d\d%\|", shown) and process.poll() is None:
             shown += process.stderr.read1()
         began = time.perf_counter()
         process.send_signal(signal.SIGINT)

@@ -97,7 +97,8 @@ def _table(dataset: xr.Dataset, metric: str) -> str:
     if "status" in dataset and dataset["status"].any():
         warned = arranged(dataset["status"] != 0, [*rows.index.names, "seed"])
         table["runs with a warning"] = warned.sum("seed").to_numpy().ravel()
-    heading = f"Mean {metric} after {rows['t'].iloc[0]:,} steps, over {rows['seeds'].iloc[0]:,} seeds"
+    seeds = int(rows["seeds"].iloc[0])
+    heading = f"Mean {metric} after {rows['t'].iloc[0]:,} steps, over {seeds:,} seed{'s' * (seeds > 1)}"
     with pd.option_context("display.max_colwidth", None):
         return f"{heading}\n\n{table.reset_index().to_string(index=False, col_space=12)}"
 
