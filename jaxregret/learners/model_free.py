@@ -14,12 +14,19 @@ from jaxregret.learners.protocol import Learner
 
 
 class Values(NamedTuple):
-    """[] H and [] the bonus of a first visit; [S, A] Q − H, and the lowest that it has been."""
+    """[] H, [] the bonus of a first visit, and an [S, A, 3] table.
+
+    For each pair it holds Q̂ − H, and Q − H as the two parts of a `RunningSum`, since late steps are too small for a
+    plain float32. As three tables, each written from the others, they would be copied at every step.
+    """
 
     lookahead: jax.Array
     bonus: jax.Array
-    latest: RunningSum  # late steps are too small for a plain float32
-    lowest: jax.Array
+    table: jax.Array
+
+    def lowest(self, state: jax.Array) -> jax.Array:
+        """[A] Q̂ − H."""
+        return read(self.table, state)[:, 0]
 
 
 class OptimisticQ(Learner):
@@ -40,21 +47,21 @@ class OptimisticQ(Learner):
         else:
             lookahead = jnp.asarray(1 / (1 - self.discount))
         bonus = self.scale * 4 * self.span * jnp.sqrt(lookahead * jnp.log(2 * horizon / self.delta))
-        return Values(lookahead, bonus, RunningSum.full(mask.shape), jnp.where(mask, 0.0, -jnp.inf))
+        return Values(lookahead, bonus, jnp.zeros((*mask.shape, 3)).at[..., 0].set(jnp.where(mask, 0, -jnp.inf)))
 
     def act(self, memory: Values, experience: Experience, key: jax.Array) -> jax.Array:
-        return choose_best(key, read(memory.lowest, experience.state), read(experience.mask, experience.state))
+        return choose_best(key, memory.lowest(experience.state), read(experience.mask, experience.state))
 
     def observe(self, memory: Values, experience: Experience, transition: Transition) -> Values:
         state, action, reward, next_state = transition
         lookahead, visits = memory.lookahead, read(experience.visits, state, action).astype(float)
-        later = read(memory.lowest, next_state).max()
+        lowest, total, remainder = read(memory.table, state, action)
+        later = memory.lowest(next_state).max()
         # r + γ V + b − H, since γ H = H − 1.
         target = reward - 1 + (1 - 1 / lookahead) * later + memory.bonus / jnp.sqrt(visits)
-        change = (lookahead + 1) / (lookahead + visits) * (target - read(memory.latest.total, state, action))
-        latest = memory.latest.add(state, action, amount=change)
-        lowest = jnp.minimum(read(memory.lowest, state, action), read(latest.total, state, action))
-        return memory._replace(latest=latest, lowest=write(memory.lowest, state, action, value=lowest))
+        latest = RunningSum(total, remainder).add(amount=(lookahead + 1) / (lookahead + visits) * (target - total))
+        entry = jnp.stack([jnp.minimum(lowest, latest.total), latest.total, latest.remainder])
+        return memory._replace(table=write(memory.table, state, action, value=entry))
 
 
 def optimistic_q(

@@ -22,8 +22,8 @@ def test_every_action_and_the_final_tables_are_those_of_a_float64_replay(span, s
         q[state, action] = (1 - step) * q[state, action] + step * target
         lowest[state, action] = min(lowest[state, action], q[state, action])
     memory = result.measures["memory"]
-    np.testing.assert_allclose(memory.latest.total + lookahead, q, atol=1e-5)
-    np.testing.assert_allclose(memory.lowest + lookahead, lowest, atol=1e-5)
+    np.testing.assert_allclose(memory.table[..., 1] + lookahead, q, atol=1e-5)
+    np.testing.assert_allclose(memory.table[..., 0] + lookahead, lowest, atol=1e-5)
     assert (q > lowest + 0.01)[MASK].any(), "the two tables differ"
 
 
@@ -36,4 +36,4 @@ def test_values_keep_moving_when_a_step_is_below_the_rounding_of_float32():
     for n in range(1, horizon + 1):
         q += 101 / (100 + n) * (0.25 + 0.99 * lowest + bonus / n**0.5 - q)
         lowest = q if q < lowest else lowest
-    assert 100 + result.measures["memory"].lowest[0, 0] == pytest.approx(lowest, abs=1e-3)
+    assert 100 + result.measures["memory"].lowest(0)[0] == pytest.approx(lowest, abs=1e-3)
