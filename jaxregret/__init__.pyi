@@ -33,6 +33,7 @@ from .host.reports.fits import growth as growth
 from .host.reports.fits import scaling as scaling
 from .host.reports.replaying import replay as replay
 from .host.reports.summary import summary as summary
+from .host.running.cluster import initialize_distributed as initialize_distributed
 from .host.running.study import rerun as rerun
 from .host.running.study import study as study
 from .host.setup.families import fresh as fresh

@@ -22,7 +22,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from benchmark_gpu import gpu, registers
-from benchmark_scale import large_mdps, scale
+from benchmark_scale import folders, large_mdps, scale
 from peer import CLASSES as PEER_LEARNERS
 from timing import LEARNERS, SCRIPTS, Compiled, compiled_sweep, header, learner_case, river, row, take_turns
 
@@ -138,6 +138,7 @@ SECTIONS = {
     "planners": planners,
     "recording": recording,
     "scale": scale,
+    "folders": folders,
     "large": large_mdps,
     "registers": registers,
     "gpu": gpu,

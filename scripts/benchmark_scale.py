@@ -8,7 +8,12 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
@@ -20,13 +25,15 @@ from jaxregret.engine.mdp_environment import prepare
 from jaxregret.engine.schedule import schedule_named
 from jaxregret.engine.state import Job
 from jaxregret.engine.times import recording_times
+from jaxregret.host.running import execution
+from jaxregret.host.storage.folder import Folder
 
 
-def _study_alone(seeds: int, horizon: float) -> tuple[float, ...]:
+def _study_alone(seeds: int, horizon: float, out: str | None = None) -> tuple[float, ...]:
     """Seconds, bytes of results, peak bytes beyond them, and both mean regrets. It needs a process of its own."""
     rg.study(river(6), rg.learners.ucrl2(), seeds=1, horizon=1000, progress=False)
     began = time.perf_counter()
-    dataset = rg.study(river(6), rg.learners.ucrl2(), seeds=seeds, horizon=horizon, progress=False)
+    dataset = rg.study(river(6), rg.learners.ucrl2(), seeds=seeds, horizon=horizon, out=out, progress=False)
     seconds, peak = time.perf_counter() - began, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     assert (dataset["visits"].sum(["state", "action"]) == horizon).all()
     last = dataset.isel(t=-1)
@@ -43,11 +50,67 @@ def scale(options: argparse.Namespace) -> None:
     columns = "Seeds", "T", "Wall time", "Results", "Peak memory beyond them", "Regret", "Gap regret"
     header("Large studies of UCRL2 on RiverSwim-6, on all cores", *columns)
     for seeds, horizon in (10**6, 1e3), (64, 1e6), (64, 1e7), (1, 2e9):
-        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            seconds, results, beyond, *regrets = pool.submit(_study_alone, seeds, horizon).result()
+        seconds, results, beyond, *regrets = _in_a_new_process(_study_alone, seeds, horizon)
         memory = f"{results / 1e9:.2f} GB", f"{beyond / 1e9:.2f} GB"
         row(f"{seeds:,}", f"{horizon:,.0f}", f"{seconds:.1f} s", *memory, *(f"{each:,.0f}" for each in regrets))
     print(f"\nDuring the last of these, Ctrl-C ends the command in {_seconds_to_stop():.1f} s.")
+
+
+def _in_a_new_process(function: Callable, *arguments: object) -> Any:
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def folders(options: argparse.Namespace) -> None:
+    header("Output folders, on all cores", "Case", "Figure")
+    with tempfile.TemporaryDirectory() as out:
+        seconds, results, beyond, *_ = _in_a_new_process(_study_alone, 10**6, 1e3, out)
+        disk = sum(file.stat().st_size for file in Path(out).rglob("*.n*"))
+        sizes = f"{(results + beyond) / 1e9:.2f} GB of memory, {disk / 1e9:.2f} GB of disk"
+        row("1,000,000 seeds of UCRL2, T = 1,000", f"{seconds:.0f} s, {sizes}")
+    with tempfile.TemporaryDirectory() as out:
+        for case in ("computing", "reopening"):
+            seconds, compiled = _in_a_new_process(_thousand_cells, out)
+            row(f"{case} 1,000 cells: 4 learners × 10 scales × 25 MDPs", f"{seconds:.1f} s, {compiled} compilations")
+    for states, seeds in (6, 512), (100, 512):
+        row(
+            f"saving {seeds} running states of UCRL2 at {states} states",
+            f"{_share_of_saving(states, seeds):.2%} of the time",
+        )
+
+
+def _thousand_cells(out: str) -> tuple[float, int]:
+    scales, forwards = np.geomspace(0.01, 1, 10).tolist(), np.linspace(0.2, 0.5, 25).tolist()
+    learners = {
+        name: rg.vary(getattr(rg.learners, name), scale=scales) for name in ("ucrl", "ucrl2", "ucrl2b", "kl_ucrl")
+    }
+    rivers, events = [rg.envs.riverswim(6, forward=forward) for forward in forwards], []
+    jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: events.append(event))
+    began = time.perf_counter()
+    rg.study(rivers, learners, seeds=16, horizon=1000, out=out, progress=False)
+    return time.perf_counter() - began, events.count("/jax/core/compile/backend_compile_duration")
+
+
+def _share_of_saving(states: int, seeds: int) -> float:
+    """The time of one save of every batch, against the time between two."""
+    seconds, saves = [], []
+
+    def timed(function: Callable) -> Callable:
+        def wrapped(*arguments: object) -> object:
+            began, result = time.perf_counter(), function(*arguments)
+            seconds.append(time.perf_counter() - began)
+            saves.append(function.__name__ == "add")
+            return result
+
+        return wrapped
+
+    with (
+        tempfile.TemporaryDirectory() as out,
+        mock.patch.multiple(execution, SECONDS_PER_SAVE=0.5, state_arrays=timed(execution.state_arrays)),
+        mock.patch.object(Folder, "add", timed(Folder.add)),
+    ):
+        rg.study(river(states), rg.learners.ucrl2(), seeds=seeds, horizon=3e5, out=out, workers=1, progress=False)
+    return sum(seconds) / sum(saves) / execution.SECONDS_PER_SAVE
 
 
 def _seconds_to_stop() -> float:

@@ -13,7 +13,7 @@ import xarray as xr
 import jaxregret as rg
 from jaxregret.cli import plans, specs
 from jaxregret.core.text import aligned
-from jaxregret.host.running.study import Options, run_design
+from jaxregret.host.running.study import Options, run_request
 from jaxregret.host.storage.netcdf import STUDY_FILE
 
 PLOT_FILE = "regret.png"
@@ -21,12 +21,11 @@ PLOT_FILE = "regret.png"
 
 def run_command(arguments: argparse.Namespace) -> None:
     if arguments.distributed:
-        jax.distributed.initialize()
-    design, folder = plans.plan(arguments)
-    options = Options(
-        folder, arguments.overwrite, progress=not arguments.quiet, **_given(arguments, "schedule", "workers")
-    )
-    dataset = run_design(design, options)
+        rg.initialize_distributed()
+    request, folder = plans.plan(arguments)
+    chosen = _given(arguments, "overwrite", "schedule", "workers", "keep_states")
+    options = Options(folder, progress=not arguments.quiet, results_on="first", **chosen)
+    dataset = run_request(request, options)
     if jax.process_index() > 0:
         return
     print(_table(dataset, "regret"))

@@ -43,13 +43,15 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--horizon", type=float, help="the steps in each run (default: 1e5)")
     run.add_argument("--times", type=float, help="the number of recorded times (default: 100)")
     run.add_argument("--out", metavar="FOLDER", help="where to keep the work, study.nc and regret.png; it resumes")
-    run.add_argument("--overwrite", action="store_true", help="replace a different study in that folder")
+    run.add_argument("--overwrite", action="store_true", help="compute anew what that folder holds with other settings")
+    states_help = "keep no final states there: less disk, but a longer horizon starts again"
+    run.add_argument("--no-states", dest="keep_states", action="store_false", help=states_help)
     run.add_argument("--workers", type=int, help="the number of threads (default: one for each core)")
     run.add_argument("--schedule", choices=_SCHEDULES, default="auto", help="how runs execute (default: auto)")
     run.add_argument("--quiet", action="store_true", help="show no progress")
     run.add_argument("--distributed", action="store_true", help="share the study among the hosts of a cluster job")
 
-    merge = command("merge", "join studies that differ only in their seeds")
+    merge = command("merge", "join studies with other seeds, learners or environments")
     merge.add_argument("studies", nargs="+", metavar="study", help="a .nc file, or the folder that run wrote")
     merge.add_argument("--out", metavar="FILE", required=True, help="the .nc file to write")
     merge.add_argument("--overwrite", action="store_true", help="replace that file")

@@ -9,13 +9,13 @@ import jaxregret as rg
 from jaxregret.cli.specs import build_all
 from jaxregret.cli.study_file import SETTINGS, read_study_file
 from jaxregret.host.readers.mdp_file import ENDINGS
-from jaxregret.host.setup.design import Design
+from jaxregret.host.setup.request import Request
 
 DEFAULTS = {"seeds": 100, "horizon": 1e5, "times": 100}
 
 
-def plan(arguments: argparse.Namespace) -> tuple[Design, Path | None]:
-    """The design and its output folder. A flag overrides what a file says."""
+def plan(arguments: argparse.Namespace) -> tuple[Request, Path | None]:
+    """The request and its output folder. A flag overrides what a file says."""
     flags = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
     _require_one_source(arguments)
     if not arguments.file:
@@ -25,12 +25,12 @@ def plan(arguments: argparse.Namespace) -> tuple[Design, Path | None]:
     elif path.suffix.lower() in ENDINGS:
         raise ValueError(f"{path} would be an MDP and not a study: give it as --env {path}, with a --learner")
     elif flags.keys() <= {"seeds", "out"}:
-        return Design.of_results(rg.load(path), _seeds(flags.get("seeds"))), _folder(flags)
+        return Request.of_results(rg.load(path), _seeds(flags.get("seeds"))), _folder(flags)
     else:
         raise ValueError("a saved study runs again with its own horizon and times: only --seeds can change")
     settings: dict[str, Any] = DEFAULTS | described | flags
     sizes = _seeds(settings["seeds"]), settings["horizon"], settings["times"]
-    return Design.of(settings["env"], settings["learner"], *sizes, settings.get("measure")), _folder(settings)
+    return Request.of(settings["env"], settings["learner"], *sizes, settings.get("measure")), _folder(settings)
 
 
 def _require_one_source(arguments: argparse.Namespace) -> None:

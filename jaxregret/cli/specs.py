@@ -17,8 +17,8 @@ import jax
 import jaxregret as rg
 from jaxregret.cli.gym import gymnasium_mdp
 from jaxregret.core.checks import count, one_of
-from jaxregret.host.setup.design import SEED_LIMIT
 from jaxregret.host.setup.grid import refuse_repeats
+from jaxregret.host.setup.request import SEED_LIMIT
 
 NAMESPACES = {"environment": rg.envs, "learner": rg.learners, "measure": rg.measures}
 

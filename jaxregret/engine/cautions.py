@@ -24,7 +24,9 @@ def check_runs(mdp: MDP, learners: Iterable[Learner], horizon: int) -> None:
     mdp = jax.device_get(mdp)
     with np.errstate(all="ignore"):  # an invalid MDP is reported by the status of its runs
         _refuse_overflow(mdp, horizon)
-        cautions = [_rare_events(mdp, horizon), *(_unbounded_noise(mdp, learner) for learner in learners)]
+        cautions = [_rare_events(mdp, horizon)]
+        if isinstance(mdp.noise, Noise):
+            cautions += [_unbounded_noise(mdp, mdp.noise, learner) for learner in learners]
     for caution in dict.fromkeys(filter(None, cautions)):
         warnings.warn(caution, RuntimeWarning, stacklevel=3)
 
@@ -61,18 +63,18 @@ def _rare_events(mdp: MDP, horizon: int) -> str | None:
     return None
 
 
-def _unbounded_noise(mdp: MDP, learner: Learner) -> str | None:
-    if not isinstance(mdp.noise, Noise) or is_traced(allowed := learner._allowed_noise):
+def _unbounded_noise(mdp: MDP, noise: Noise, learner: Learner) -> str | None:
+    if is_traced(allowed := learner._allowed_noise):
         return None
     # A pair's mean reward also varies with the successor and the outcome, and by Hoeffding's lemma that adds to σ².
     means = mdp.outcomes.rewards if mdp.outcomes else mdp.rewards[..., None]
     possible = (mdp.probabilities[..., None] > 0) & (mdp.outcomes.probabilities > 0 if mdp.outcomes else True)
     spread = means.max((-2, -1), where=possible, initial=-np.inf) - means.min((-2, -1), where=possible, initial=np.inf)
-    needed = np.max(np.hypot(mdp.noise.subgaussian, spread / 2) / np.ptp(mdp.reward_range, axis=-1)[..., None, None])
+    needed = np.max(np.hypot(noise.subgaussian, spread / 2) / np.ptp(mdp.reward_range, axis=-1)[..., None, None])
     if needed <= allowed * 1.005:  # the advice below has three digits
         return None
     if np.isinf(needed):
-        return f"{learner.name} has no guarantee under {type(mdp.noise).__name__} noise, which may have heavy tails."
+        return f"{learner.name} has no guarantee under {type(noise).__name__} noise, which may have heavy tails."
     assumed = f"{allowed:.3g}-sub-Gaussian rewards" if allowed else "rewards within the reward range"
     return (
         f"{learner.name} assumes {assumed}, but these are unbounded, with a scale of {needed:.3g} times the range. "

@@ -1,12 +1,12 @@
 """What the runs of a job share, and the state of one run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 
 from jaxregret.core import bits
-from jaxregret.core.pytree import PyTree
+from jaxregret.core.pytree import PyTree, static
 from jaxregret.engine.counts import Counts, Position
 from jaxregret.engine.environment import Environment
 from jaxregret.engine.mdp_environment import MDPEnvironment
@@ -17,12 +17,16 @@ from jaxregret.learners.protocol import Learner
 
 
 class Job(PyTree):
-    """One learner in one environment, with what to record and when."""
+    """One learner in one environment, with what to record and when.
+
+    A new `code` makes JAX trace the job anew. JAX cannot see that a user has edited a helper or a global.
+    """
 
     environment: Environment
     learner: Learner
     measures: dict[str, Measure]
     times: jax.Array
+    code: Hashable = static(default=None)
 
 
 class StepState(PyTree):

@@ -28,8 +28,11 @@ def test_run_prints_and_writes_and_the_readers_agree(tmp_path, capsys):
     assert "epochs" in (tmp_path / "epochs.svg").read_text()
 
     assert main(RUN + out) == 0
-    assert main([*RUN, *out, "--horizon", "999"]) == 2
-    assert "differ in the recorded times, the horizon (1000 and 999):" in capsys.readouterr().err
+    (tmp_path / "other.toml").write_text(
+        f'[[env]]\nname = "riverswim:3"\nlabel = "{dataset.env[0].item()}"\n[[learner]]\nname = "ucrl2"'
+    )
+    assert main(["run", str(tmp_path / "other.toml"), *out]) == 2
+    assert "holds a different study: the MDP" in capsys.readouterr().err
     assert rg.load(out[1]).identical(dataset)
     assert main([*RUN, *out, "--horizon", "999", "--overwrite"]) == 0
     assert rg.load(out[1]).attrs["horizon"] == 999

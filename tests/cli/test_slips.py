@@ -6,7 +6,7 @@ import xarray as xr
 
 import jaxregret as rg
 from jaxregret.cli import main
-from jaxregret.host.setup.design import Design
+from jaxregret.host.setup.request import Request
 
 BANDIT, UNIFORM = rg.envs.bandit(), rg.learners.uniform()
 STUDY = 'env = "bandit"\nlearner = "uniform"\nhorizon = 10\n'
@@ -16,8 +16,8 @@ STUDY = 'env = "bandit"\nlearner = "uniform"\nhorizon = 10\n'
 @pytest.mark.filterwarnings("always:seeds=")
 def test_a_pair_of_seeds_is_two_seeds_with_a_warning(tmp_path, capsys):
     with pytest.warns(UserWarning, match=r'the two seeds 0 and 100.*range\(0, 100\), or "0:100"'):
-        assert Design.of(BANDIT, UNIFORM, (0, 100), 10).seeds.tolist() == [0, 100]
-    assert len(Design.of(BANDIT, UNIFORM, np.array([0, 100]), 10).seeds) == 2
+        assert Request.of(BANDIT, UNIFORM, (0, 100), 10).seeds.tolist() == [0, 100]
+    assert len(Request.of(BANDIT, UNIFORM, np.array([0, 100]), 10).seeds) == 2
     (tmp_path / "study.toml").write_text(STUDY + "seeds = [0, 100]")
     assert main(["run", str(tmp_path / "study.toml"), "--quiet"]) == 0
     printed = capsys.readouterr()

@@ -42,10 +42,10 @@ def test_fresh_mdps_and_measures_and_flags_that_override(tmp_path):
         'learner = ["uniform"]\n[env]\nname = "garnet"\nfresh = true\nstates = 4\n[[measure]]\nname = "epsilon_regret"'
     )
     (tmp_path / "a.toml").write_text(text)
-    design, folder = plans.plan(parser.build_parser().parse_args(["run", str(tmp_path / "a.toml"), "--seeds", "3"]))
-    [env] = design.envs.members
+    request, folder = plans.plan(parser.build_parser().parse_args(["run", str(tmp_path / "a.toml"), "--seeds", "3"]))
+    [env] = request.envs.members
     assert (env.factory, env.arguments, folder) == (rg.envs.garnet, {"states": 4}, None)
-    assert (list(design.measures), design.seeds.tolist()) == (["epsilon_regret"], [0, 1, 2])
+    assert (list(request.measures), request.seeds.tolist()) == (["epsilon_regret"], [0, 1, 2])
 
 
 def test_values_reach_an_environment_as_the_file_has_them(tmp_path):

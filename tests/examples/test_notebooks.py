@@ -42,7 +42,8 @@ def test_it_was_run_in_order_and_without_complaint(path):
     code = cells(path, "code")
     outputs = [output for cell in code for output in cell["outputs"]]
     assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
-    assert not [output for output in outputs if output["output_type"] == "error" or output.get("name") == "stderr"]
+    assert not [output for output in outputs if output["output_type"] == "error"]
+    assert all(line.startswith("Reusing") for each in outputs if each.get("name") == "stderr" for line in each["text"])
     assert any("image/png" in output.get("data", ()) for output in outputs)
     assert not any("execution" in cell["metadata"] for cell in code)
     assert not re.search(r"/(tmp|home|Users)/\w+[./-]|site-packages|jupyter\.widget", path.read_text(encoding="utf-8"))

@@ -14,7 +14,6 @@ import jaxregret as rg
 from jaxregret.engine.schedule import Kernel, Lockstep, Map
 from jaxregret.host.running import execution
 from jaxregret.host.running.batches import Batches, prepared
-from jaxregret.host.running.folder import Folder
 
 RIVER, UCRL2, CPU = rg.envs.riverswim(6), rg.learners.ucrl2(), jax.devices("cpu")[0]
 
@@ -29,7 +28,9 @@ class Card:
 
 
 def size(schedule, mdp, learner, times=100, seeds=10**6):
-    return Batches(schedule, (schedule.device,)).size(mdp, learner, {}, np.arange(1, times + 1), seeds)
+    return Batches(schedule, (schedule.device,)).size(
+        mdp, execution.Job(None, learner, {}, np.arange(1, times + 1)), seeds
+    )
 
 
 def test_many_recorded_times_take_smaller_batches():
@@ -50,7 +51,7 @@ def test_a_learner_with_dense_tables_gets_a_batch_that_fits_by_xlas_own_account(
     runs = size(Lockstep(Card(free)), mdp, learner)
     assert size(Lockstep(Card(free // 4)), mdp, learner) == runs // 4
     assert size(Lockstep(Card(free)), mdp, UCRL2) >= 8 * runs
-    batches, environment = Batches(Lockstep(CPU), (CPU,)), jax.eval_shape(prepared, mdp, {})[0]
+    batches, environment = Batches(Lockstep(CPU), (CPU,)), jax.eval_shape(prepared, mdp, None, {})[0]
     job = execution.Job(environment, learner, {}, np.arange(1, 101))
     progress = jax.eval_shape(batches.start, job, None, np.zeros((runs, 2), np.uint32))
     used = Batches.advance.lower(batches, job, None, progress, np.zeros(runs, int)).compile().memory_analysis()
@@ -86,24 +87,24 @@ def test_running_out_of_memory_halves_the_batch_and_loses_nothing(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.gpu
-def test_a_kernel_study_goes_in_slices_stops_at_ctrl_c_and_resumes(tmp_path, monkeypatch):
-    expected, advance, add, calls = study(40, devices=[CPU]), Batches.advance, Folder.add, []
+@pytest.mark.parametrize("schedule", ["kernel", "vmap"])
+def test_a_parallel_study_goes_in_slices_and_resumes_within_its_runs(tmp_path, monkeypatch, schedule):
+    expected, advance, calls = study(16, devices=[CPU]), Batches.advance, []
 
-    def add_then_stop(folder, part):
-        add(folder, part)
-        raise KeyboardInterrupt
+    def advance_then_fail(*given):
+        calls.append(np.max(given[-1]))
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return advance(*given)
 
     monkeypatch.setattr(execution, "FIRST_STEPS_PER_CALL", 1000)
-    monkeypatch.setattr(Batches, "size", lambda *_: 16)
-    monkeypatch.setattr(Batches, "advance", lambda *given: calls.append(np.max(given[-1])) or advance(*given))
-    with monkeypatch.context() as patch:
-        patch.setattr(Folder, "add", add_then_stop)
-        with pytest.raises(KeyboardInterrupt):
-            study(40, out=tmp_path, schedule="kernel", workers=1)
-    assert calls[0] < calls[1] < 3000
-    calls.clear()
-    resumed = study(40, out=tmp_path, schedule="kernel", workers=1)
-    assert calls.count(3000) == 2, "the first of three batches was kept"
+    monkeypatch.setattr(execution, "SECONDS_PER_SAVE", 0)
+    monkeypatch.setattr(execution, "_STEPPING_PER_SAVING", 0)
+    monkeypatch.setattr(Batches, "advance", advance_then_fail)
+    with pytest.raises(KeyboardInterrupt):
+        study(16, out=tmp_path, schedule=schedule, workers=1)
+    resumed = study(16, out=tmp_path, schedule=schedule, workers=1)
+    assert calls[0] < calls[1] < calls[3] < 3000, "it went on from the second slice"
     xr.testing.assert_equal(resumed["visits"], expected["visits"])
     xr.testing.assert_allclose(resumed, expected, rtol=1e-4, atol=1e-3)
 

@@ -6,7 +6,7 @@ import xarray as xr
 import jaxregret as rg
 from jaxregret.core.pytree import PyTree
 from jaxregret.host.setup import configuration
-from jaxregret.host.setup.design import Design
+from jaxregret.host.setup.request import Request
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,7 @@ def test_each_seed_meets_its_own_mdp(compilations):
     assert len(set(gains)) == 6
     earned = (visits * np.asarray(mdps.mean_rewards)).sum((1, 2))
     np.testing.assert_allclose(dataset["regret"][0, 0, :, -1], 2000 * gains - earned, atol=0.01)
-    assert Design.of_results(dataset).skeleton().identical(dataset.drop_vars(dataset.data_vars))
+    assert Request.of_results(dataset).skeleton().identical(dataset.drop_vars(dataset.data_vars))
 
 
 def test_every_learner_and_measure_comes_back_from_its_configuration():

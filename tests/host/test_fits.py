@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 import jaxregret as rg
-from jaxregret.host.setup.design import Design
+from jaxregret.host.setup.request import Request
 
 TIMES = np.arange(100, 10_001, 100)
 
@@ -55,7 +55,7 @@ def gadgets():
     """Regret that grows as D^1.5 in gadgets of diameter 2, 5 and 10, times a factor that a seed shares among them."""
     envs = {f"D={size}": rg.envs.gadget(1 / size) for size in (2, 5, 10)}
     regret = np.array([2, 5, 10])[None, :, None, None] ** 1.5 * np.array([[1], [4], [9]]) * TIMES
-    skeleton = Design.of(envs, rg.learners.uniform(), 3, TIMES[-1]).skeleton()
+    skeleton = Request.of(envs, rg.learners.uniform(), 3, TIMES[-1]).skeleton()
     return dataset(regret, envs).assign_coords(env_config=skeleton["env_config"])
 
 
@@ -72,7 +72,7 @@ def test_fits_take_a_grid_and_fresh_mdps():
         states=[2, 5],
         actions=[2, 3],
     )
-    grid = Design.of(envs, rg.learners.uniform(), 2, 100, times=[10, 50]).skeleton()
+    grid = Request.of(envs, rg.learners.uniform(), 2, 100, times=[10, 50]).skeleton()
     grid["regret"] = (
         grid["states"] ** grid["actions"] * grid["t"] ** (1 / grid["states"]) * (1 + grid["seed"])
     ).expand_dims(["env", "learner"])

@@ -1,9 +1,14 @@
+"""An output folder after a kill, a full disk or damage, on a file system without locks, and from earlier releases."""
+
+import os
+import random
 import resource
+import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,174 +16,233 @@ import xarray as xr
 
 import jaxregret as rg
 from jaxregret.host.running import execution
-from jaxregret.host.running.folder import Folder
-from jaxregret.host.setup.design import Design
-from jaxregret.host.setup.fingerprint import fingerprint
+from jaxregret.host.running.batches import Batches
+from jaxregret.host.storage import folder as folder_module
+from jaxregret.host.storage import parts
 
-RIVER, LEARNER = rg.envs.riverswim(6), rg.learners.ucrl2()
-
-
-def study(seeds, horizon=300, progress=False, **options):
-    return rg.study({"riverswim": RIVER}, LEARNER, seeds=seeds, horizon=horizon, progress=progress, **options)
+RIVER, LEARNER, HERE = rg.envs.riverswim(6), rg.learners.ucrl2(), Path(__file__).parent
 
 
-@pytest.fixture
-def computed(monkeypatch):
-    """The seeds that are really run."""
-    seeds, run = [], execution._Runner.run
-    monkeypatch.setattr(execution._Runner, "run", lambda self, case, some: seeds.extend(some) or run(self, case, some))
-    return seeds
+def study(seeds, horizon=300, **options):
+    return rg.study({"riverswim": RIVER}, LEARNER, seeds=seeds, horizon=horizon, progress=False, **options)
 
 
-def interrupted(monkeypatch, *arguments, **options):
-    add = Folder.add
+def stored_parts(folder):
+    return [parts.read_part(file, lambda _: False)[0] for file in folder.glob("cells/part-*.npz")]
 
-    def add_then_stop(self, part):
-        add(self, part)
-        raise KeyboardInterrupt
 
+def test_ctrl_c_keeps_every_step(tmp_path, monkeypatch, steps_taken):
+    whole, advance, calls = study(5, 1e6), Batches.advance, []
+
+    def press_in_the_second_call(*given):
+        calls.append(given[-1].max())
+        if len(calls) == 2:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(1.5)
+        return advance(*given)
+
+    steps_taken()
+    monkeypatch.setattr(Batches, "advance", press_in_the_second_call)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    with pytest.raises(KeyboardInterrupt):
+        study(5, 1e6, out=tmp_path, workers=1)
+    signal.signal(signal.SIGINT, handler)
+    assert [part.steps for part in stored_parts(tmp_path)] == [calls[1]]
+    study([3], 1e6, out=tmp_path)
+    xr.testing.assert_identical(study(5, 1e6, out=tmp_path), whole)
+    assert steps_taken() == 5e6
+    assert all(part.is_finished for part in stored_parts(tmp_path))
+
+
+def test_a_running_state_takes_the_place_of_the_one_before(tmp_path, monkeypatch):
+    advance, counts = Batches.advance, []
+    monkeypatch.setattr(execution, "SECONDS_PER_SAVE", 0)
+    monkeypatch.setattr(execution, "_STEPPING_PER_SAVING", 0)
+    monkeypatch.setattr(
+        Batches, "advance", lambda *given: counts.append(len(stored_parts(tmp_path))) or advance(*given)
+    )
+    study(5, 1e6, out=tmp_path, workers=1, keep_states=False)
+    assert counts[:4] == [0, 1, 1, 1]
+    assert [part.has_states for part in stored_parts(tmp_path)] == [False]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-500], lambda data: data[:3000] + bytes(500) + data[3500:]])
+def test_a_damaged_file_is_named_and_computed_again(tmp_path, damage):
+    whole = study(5, out=tmp_path, workers=1)
+    (tmp_path / "study.nc").unlink()
+    [file] = tmp_path.glob("cells/*")
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.warns(RuntimeWarning, match=f"{file.name} is damaged"):
+        xr.testing.assert_identical(study(5, out=tmp_path), whole)
+
+
+def test_a_newer_folder_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Folder, "add", add_then_stop)
-        with pytest.raises(KeyboardInterrupt):
-            study(*arguments, **options)
+        patch.setattr(parts, "FORMAT_VERSION", 99)
+        study(2, out=tmp_path)
+    with pytest.raises(ValueError, match="has format 99"):
+        study(2, out=tmp_path)
 
 
-def test_more_seeds_compute_only_the_new_ones_and_fewer_lose_none(tmp_path, computed):
+def test_the_study_file_alone_is_enough_to_go_on_from(tmp_path, steps_taken):
     whole = study(12)
-    study(8, out=tmp_path)
-    computed.clear()
+    rg.save(whole.isel(seed=slice(10)), tmp_path / "study.nc")
+    steps_taken()
     xr.testing.assert_identical(study(12, out=tmp_path), whole)
-    xr.testing.assert_identical(study([9, 2], out=tmp_path), whole.sel(seed=[9, 2]))
-    assert sorted(computed) == [8, 9, 10, 11]
-    xr.testing.assert_identical(rg.load(tmp_path), whole)
-    assert [path.name for path in tmp_path.iterdir()] == ["study.nc"]
+    assert steps_taken() == (4 + 2) * 300, "four to check, and the new ones"
 
 
-def test_a_study_says_how_many_runs_it_reuses(tmp_path, monkeypatch, capsys):
-    study(8, out=tmp_path, progress=True)
-    study(9, out=tmp_path)
-    assert "Reusing" not in capsys.readouterr().err
-    study(4, out=tmp_path, progress=True)
-    assert f"Reusing 4 of 4 runs from {tmp_path}\n" in capsys.readouterr().err
-    interrupted(monkeypatch, 300, out=tmp_path, workers=1)
-    study(300, out=tmp_path, progress=True)
-    assert f"Reusing {9 + 256} of 300 runs" in capsys.readouterr().err
+@pytest.mark.parametrize(("limit", "lost"), [(100_000, 400), (700_000, 0)])
+def test_a_study_resumes_after_the_disk_fills(tmp_path, monkeypatch, steps_taken, limit, lost):
+    whole, limits = study(700), resource.getrlimit(resource.RLIMIT_FSIZE)
+    study(300, out=tmp_path)
+    monkeypatch.setattr(folder_module, "BYTES_PER_FILE", 1)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            study(700, out=tmp_path, workers=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    steps_taken()
+    xr.testing.assert_identical(study(700, out=tmp_path), whole)
+    assert steps_taken() == lost * 300
+    assert not list(tmp_path.rglob(".saving*"))
 
 
-OWN_LEARNER = """
-class Base(rg.learners.Learner):
-    bonus = 1
-    rate: object = rg.ingredients.static(default=None)
+# It saves after every call, in two halves with a pause between, so that many signals come in the middle of a save.
+SLOW_TO_SAVE = """
+import io, sys, time
+import jaxregret as rg
+from jaxregret.host.running import execution
+from jaxregret.host.storage import folder
 
-    @staticmethod
-    def pick(values, shift=0):
-        return values.argmax() + shift
+def write_part(file, *piece, write=folder.write_part):
+    write(whole := io.BytesIO(), *piece)
+    file.write(whole.getvalue()[:2000])
+    file.flush()
+    print("saving", flush=True)
+    time.sleep(0.1)
+    file.write(whole.getvalue()[2000:])
 
-class Mine(Base):
-    def act(self, memory, experience, key):
-        return self.pick(self.bonus + 2 * experience.mask[0])
-
-learner = Mine(lambda t: 1 / t)
+folder.write_part, folder.SECONDS_PER_FILE = write_part, 0
+execution.SECONDS_PER_SAVE, execution._STEPPING_PER_SAVING, execution.SECONDS_PER_CALL = 0, 0, 0.03
+envs = {"riverswim": rg.envs.riverswim(6)}
+rg.study(envs, rg.learners.ucrl2(), seeds=16, horizon=5e6, out=sys.argv[1], progress=False)
 """
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "matters"),
-    [
-        ("2 *", "3 *", True),
-        ("bonus + 2", "bonus - 2", True),
-        ("argmax", "argmin", True),
-        ("shift=0", "shift=1", True),
-        ("bonus = 1", "bonus = 2", True),
-        ("1 / t", "1 / t**0.5", True),
-        ("class Mine(Base):", "\n# A comment.\nclass Mine(Base):", False),
-    ],
-)
-def test_an_edit_to_a_learner_of_your_own_makes_a_different_study(old, new, matters):
-    def mark(source):
-        exec(source, names := {"rg": rg, "__name__": "mine"})
-        return fingerprint(Design.of(RIVER, names["learner"], 4, 300).skeleton())
-
-    assert old in OWN_LEARNER
-    assert (mark(OWN_LEARNER) != mark(OWN_LEARNER.replace(old, new))) == matters
-
-
-def test_unfinished_work_is_guarded_like_finished_work(tmp_path, monkeypatch, computed):
-    interrupted(monkeypatch, range(100, 700), out=tmp_path, workers=1)
-    with pytest.raises(ValueError, match="holds a different study"):
-        study(4, horizon=301, out=tmp_path)
-    study(4, out=tmp_path)
-    computed.clear()
-    study(range(100, 360), out=tmp_path)
-    assert sorted(computed) == list(range(356, 360))
+@pytest.mark.slow
+def test_a_study_that_is_killed_again_and_again_ends_with_the_same_numbers(tmp_path, steps_taken):
+    whole, chance, kept = study(16, 5e6), random.Random(0), [0]
+    for killer, delay in [
+        (signal.SIGKILL, 0),
+        (signal.SIGTERM, chance.random() / 2),
+        (signal.SIGKILL, chance.random() / 2),
+    ]:
+        with subprocess.Popen([sys.executable, "-c", SLOW_TO_SAVE, tmp_path], stdout=subprocess.PIPE) as process:
+            for _ in range(chance.randint(6, 10)):
+                process.stdout.readline()
+            time.sleep(delay)
+            process.send_signal(killer)
+        assert process.returncode == -killer
+        furthest = {
+            seed: part.steps for part in sorted(stored_parts(tmp_path), key=lambda x: x.steps) for seed in part.seeds
+        }
+        kept.append(sum(furthest.values()))
+    assert (np.diff(kept) > 0).all()
+    drafts = list(tmp_path.glob("cells/.saving-*"))
+    assert drafts
+    for draft in drafts:
+        os.utime(draft, (0, 0))
+    steps_taken()
+    xr.testing.assert_identical(study(16, 5e6, out=tmp_path), whole)
+    assert steps_taken() == 16 * 5e6 - kept[-1]
+    assert not list(tmp_path.glob("cells/.saving-*"))
 
 
-def test_a_journal_that_is_in_use_damaged_or_newer_is_named(tmp_path, monkeypatch):
-    interrupted(monkeypatch, 300, out=tmp_path)
-    [file] = tmp_path.iterdir()
-    other = sqlite3.connect(file)
-    other.execute("BEGIN EXCLUSIVE")
-    with pytest.raises(OSError, match="another study is writing"):
-        study(4, out=tmp_path)
-    other.executescript("PRAGMA user_version = 99")
-    other.close()
-    with pytest.raises(ValueError, match="has format 99"):
-        study(4, out=tmp_path)
-    file.write_bytes(b"not a database" * 100)
+MINE = """
+class Mine(rg.learners.Learner):
+    def act(self, memory, experience, key):
+        return (experience.steps % 5 > 0).astype(int)
+"""
+
+
+def pinned_study(source=MINE, **options):
+    """The study of the pinned folders. Seeds 0 to 5 are finished, and it was killed on its way to 12."""
+    exec(source, names := {"rg": rg, "__name__": "mine"})
+    learners = {"ucrl2": rg.vary(rg.learners.ucrl2, scale=[0.1, 0.3]), "mine": names["Mine"]()}
+    asked = {"seeds": 12, "horizon": 300, "times": [10, 100], "measures": {"loss": rg.measures.epsilon_regret()}}
+    return rg.study({"river": rg.envs.riverswim(3, noise="bernoulli")}, learners, progress=False, **asked | options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_study_file", [True, False])
+def test_a_killed_folder_of_format_1_resumes(tmp_path, steps_taken, has_study_file):
+    folder, whole = shutil.copytree(HERE / "released/afc62c5-killed", tmp_path / "out"), pinned_study()
+    if not has_study_file:
+        (folder / "study.nc").unlink()
+        with pytest.raises(ValueError, match="left unfinished"):
+            pinned_study(out=folder, horizon=400)
+    else:
+        with pytest.raises(ValueError, match=r"the runs of 'mine' do not repeat \(jaxregret was 0\.1\.0"):
+            pinned_study(MINE.replace("5", "4"), out=shutil.copytree(folder, tmp_path / "copy"))
+    steps_taken()
+    with pytest.warns(RuntimeWarning, match="repeated and agree") if has_study_file else np.errstate():
+        resumed = pinned_study(out=folder)
+    xr.testing.assert_allclose(resumed, whole)
+    # The journal has seeds 6 to 11 of two of the three cells.
+    assert steps_taken() == 300 * (3 * 4 + 6 if has_study_file else 2 * 4 + 2 * 6 + 12)
+    assert resumed.attrs["jaxregret_version"] == f"0.1.0, {rg.__version__}"
+    assert sorted(path.name for path in folder.iterdir()) == ["cells", "study.nc"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The traces")
+def test_a_killed_folder_of_format_2_resumes_in_a_later_release(tmp_path, monkeypatch, steps_taken):
+    """It has seeds 6 to 11 of one cell finished, and of the next at step 171."""
+    folder, whole = shutil.copytree(HERE / "format-2", tmp_path / "out"), pinned_study()
+    xr.testing.assert_allclose(rg.load(folder), whole.isel(seed=slice(6)))
+    assert sorted(part.steps for part in stored_parts(folder)) == [171, 300, 300, 300, 300]
+    monkeypatch.setattr(rg, "__version__", "9")
+    steps_taken()
+    xr.testing.assert_allclose(pinned_study(out=folder), whole)
+    assert steps_taken() <= 300 * (3 * 4 + 2 * 6)
+
+
+def test_a_damaged_journal_is_named(tmp_path):
+    (tmp_path / "unfinished-0.sqlite").write_bytes(b"not a database" * 100)
     with pytest.raises(ValueError, match=r"is damaged .* delete it"):
         study(4, out=tmp_path)
 
 
-@pytest.mark.parametrize("stage", ["journal", "result"])
-def test_a_study_resumes_after_the_disk_fills(tmp_path, computed, stage):
-    whole, limits = study(400), resource.getrlimit(resource.RLIMIT_FSIZE)
-    if stage == "result":
-        study(390, out=tmp_path)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
-    try:
-        with pytest.raises(OSError, match=r"cannot write|too large"):
-            study(400, out=tmp_path)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    computed.clear()
-    xr.testing.assert_identical(study(400, out=tmp_path), whole)
-    assert len(computed) < (400 if stage == "journal" else 1)
+NO_LOCKS = """
+#include <errno.h>
+int flock(int file, int operation) { return errno = ENOLCK, -1; }
+"""
 
 
 @pytest.mark.slow
-def test_a_killed_command_resumes_to_the_same_numbers(tmp_path, computed):
-    arguments = [
+@pytest.mark.skipif(sys.platform != "linux", reason="LD_PRELOAD")
+def test_two_commands_add_to_one_folder_at_once_on_a_file_system_without_locks(tmp_path, steps_taken):
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "no.so"], input=NO_LOCKS.encode(), check=True
+    )
+    study(1, out=tmp_path / "out")
+    command = [
+        sys.executable,
+        "-m",
+        "jaxregret",
         "run",
-        "--env",
-        "riverswim",
-        "--learner",
-        "ucrl2",
+        tmp_path / "out",
+        "--out",
+        tmp_path / "out",
+        "--quiet",
         "--seeds",
-        "1e5",
-        "--horizon",
-        "1e4",
-        "--workers",
-        "1",
     ]
-    with subprocess.Popen([sys.executable, "-m", "jaxregret", *arguments, "--quiet", "--out", tmp_path]) as process:
-        deadline, journal = time.monotonic() + 300, tmp_path / "unfinished-0.sqlite"
-        while process.poll() is None and time.monotonic() < deadline:
-            if journal.exists() and journal.stat().st_size > 200_000:
-                break
-            time.sleep(0.05)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    resumed = study(200, horizon=1e4, out=tmp_path)
-    assert 0 not in computed
-    xr.testing.assert_identical(resumed, study(200, horizon=1e4))
-
-
-def test_seed_ranges_merge_unless_they_overlap_or_differ(tmp_path):
-    early, late = study(5), study(range(5, 12), out=tmp_path)
-    xr.testing.assert_identical(rg.merge([tmp_path, early]), study(12))
-    with pytest.raises(ValueError, match="seed 5 is in both study 0 and study 1"):
-        rg.merge([late, study(6)])
-    other = rg.study({"riverswim": RIVER}, rg.learners.ucrl2(delta=0.1), seeds=5, horizon=300, progress=False)
-    with pytest.raises(ValueError, match=r"they differ in the learners' settings or code$"):
-        rg.merge([late, other])
-    assert not np.array_equal(early["regret"][..., 0, :], late["regret"][..., 0, :])
+    environment = os.environ | {"LD_PRELOAD": str(tmp_path / "no.so")}
+    jobs = [subprocess.Popen([*command, seeds], env=environment) for seeds in ("1:4", "4:9")]
+    assert [job.wait() for job in jobs] == [0, 0]
+    whole = study(9)
+    steps_taken()
+    xr.testing.assert_identical(study(9, out=tmp_path / "out"), whole)
+    assert steps_taken() == 0

@@ -10,7 +10,6 @@ import pytest
 import jaxregret as rg
 from jaxregret.engine import loop
 from jaxregret.engine.measures import as_measures
-from jaxregret.host.setup.configuration import as_json
 
 RIVER = rg.envs.riverswim(4, variant="strehl-littman").replace(state_labels=("a", "b", "c", "d"))
 HORIZON = 3000
@@ -57,13 +56,9 @@ def test_a_function_whose_outside_variable_changed_is_another_measure():
     def visits(view):
         return sum(view.experience.visits[settings.state, action] for action in range(2))
 
-    before, (first, second) = as_json(as_measures({"n": visits})), (as_measures({"n": visits}) for _ in range(2))
-    assert before == as_json(first)
+    first, second = (as_measures({"n": visits}) for _ in range(2))
     assert jax.tree.structure(first) != jax.tree.structure(second), "or jit would reuse the old value"
     assert jax.tree.structure(as_measures(MEASURES)) == jax.tree.structure(as_measures(MEASURES))
-    settings.state = 1
-    assert as_json(first) != before
-    assert as_json(as_measures({"n": jax.jit(lambda view: 1)})) != as_json(as_measures({"n": jax.jit(lambda view: 2)}))
 
 
 class LongestStay(rg.measures.Measure):

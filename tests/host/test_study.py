@@ -8,7 +8,7 @@ import scipy.stats
 import xarray as xr
 
 import jaxregret as rg
-from jaxregret.host.setup.design import Design
+from jaxregret.host.setup.request import Request
 
 RIVER = rg.envs.riverswim(6)
 
@@ -73,18 +73,20 @@ def test_visits_keep_the_labels_of_an_mdp(dataset, tmp_path):
 
 
 def test_batches_and_lists_are_labelled():
-    design = Design.of({"a": rg.MDP.stack([RIVER, RIVER]), 7: RIVER}, [rg.learners.ucrl(), rg.learners.uniform()], 1, 1)
-    assert (design.envs.labels, design.learners.labels) == (["a[0]", "a[1]", "7"], ["ucrl", "uniform"])
+    request = Request.of(
+        {"a": rg.MDP.stack([RIVER, RIVER]), 7: RIVER}, [rg.learners.ucrl(), rg.learners.uniform()], 1, 1
+    )
+    assert (request.envs.labels, request.learners.labels) == (["a[0]", "a[1]", "7"], ["ucrl", "uniform"])
 
 
 def test_an_invalid_traced_mdp_is_left_to_the_status_of_its_runs():
     invalid = jax.jit(lambda reward: rg.MDP.from_arrays([[[1]]], reward))(np.array([[2.0]]))
-    assert np.isnan(Design.of(invalid, rg.learners.uniform(), 1, 1).examples[0].probabilities).all()
+    assert np.isnan(Request.of(invalid, rg.learners.uniform(), 1, 1).examples[0].probabilities).all()
 
 
 def test_a_label_names_no_setting_that_varies_over_its_grid():
     learners = [rg.vary(rg.learners.ucrl2, scale=[0.1, 0.3]), rg.learners.ucrl2(scale=0.5)]
-    assert Design.of(RIVER, learners, 1, 1).learners.labels == ["ucrl2", "ucrl2(scale=0.5)"]
+    assert Request.of(RIVER, learners, 1, 1).learners.labels == ["ucrl2", "ucrl2(scale=0.5)"]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from jaxregret.engine.result import EXPLANATIONS, Status
 from jaxregret.engine.simulation import sweep
 from jaxregret.engine.times import Times
 from jaxregret.host.reports.table import readable
-from jaxregret.host.setup.design import Design, Seeds
+from jaxregret.host.setup.request import Request, Seeds
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.centring import centred
 from jaxregret.model.mdp import MDP, require_mdp
@@ -108,13 +108,13 @@ def audit(
     if require_mdp(mdp).batch_shape:
         raise ValueError(f"audit takes one MDP, got {mdp!r}: audit each of mdp.unstack()")
     require_learner(learner)
-    design = Design.of(mdp, learner, seeds, horizon, times)
-    capacity = _capacity(mdp, design, max_epochs)
+    request = Request.of(mdp, learner, seeds, horizon, times)
+    capacity = _capacity(mdp, request, max_epochs)
     shifted, _ = centred(mdp)
-    truth = true_mdp(shifted, design.times)
-    keys = jax.vmap(jax.random.key)(design.seeds.astype(np.uint32))
+    truth = true_mdp(shifted, request.times)
+    keys = jax.vmap(jax.random.key)(request.seeds.astype(np.uint32))
     runs = sweep(
-        mdp, learner, keys, horizon=horizon, times=design.times, measures={"log": EpochLog(planned_model, capacity)}
+        mdp, learner, keys, horizon=horizon, times=request.times, measures={"log": EpochLog(planned_model, capacity)}
     )
     if np.any(runs.status & Status.INVALID_ACTION.value):
         raise ValueError(f"there is nothing to audit: {EXPLANATIONS[Status.INVALID_ACTION]}")
@@ -127,17 +127,17 @@ def audit(
     table, curves = _table(checks.check(terms, skipped)), [checks.successive_bounds(run) for run in terms]
     ladder = xr.DataArray(
         float(np.ptp(mdp.reward_range)) * np.stack([list(each.values()) for each in curves], 1),
-        {"step": list(curves[0]), "seed": design.seeds, "t": design.times},
+        {"step": list(curves[0]), "seed": request.seeds, "t": request.times},
     )
-    notes = *troubles, *_omissions(table, truth, design, skipped)
-    return Audit(table, _epochs(terms, design.seeds), ladder, notes, mdp, skipped)
+    notes = *troubles, *_omissions(table, truth, request, skipped)
+    return Audit(table, _epochs(terms, request.seeds), ladder, notes, mdp, skipped)
 
 
-def _capacity(mdp: MDP, design: Design, max_epochs: int | None) -> int:
-    horizon, pairs = int(design.times[-1]), mdp.mask.size
-    wanted = math.ceil(bounds.epochs(mdp, design.times)[-1]) if max_epochs is None else count("max_epochs", max_epochs)
+def _capacity(mdp: MDP, request: Request, max_epochs: int | None) -> int:
+    horizon, pairs = request.horizon, mdp.mask.size
+    wanted = math.ceil(bounds.epochs(mdp, request.times)[-1]) if max_epochs is None else count("max_epochs", max_epochs)
     capacity = min(wanted, horizon)
-    entries = len(design.seeds) * pairs * (capacity * (mdp.num_states + 7) + len(design.times))
+    entries = len(request.seeds) * pairs * (capacity * (mdp.num_states + 7) + len(request.times))
     if entries > MOST_ENTRIES:
         raise ValueError(
             f"the audit would record {entries:.2g} numbers, above the limit of {MOST_ENTRIES:.0g}: "
@@ -160,7 +160,7 @@ def _troubles(runs: Sequence[BoundTerms], status: np.ndarray) -> list[str]:
     return troubles
 
 
-def _omissions(table: pd.DataFrame, truth: TrueMDP, design: Design, skipped: dict[str, str]) -> list[str]:
+def _omissions(table: pd.DataFrame, truth: TrueMDP, request: Request, skipped: dict[str, str]) -> list[str]:
     notes = [
         f"Skipped, since {reason}: {', '.join(name for name in skipped if skipped[name] == reason)}."
         for reason in dict.fromkeys(skipped.values())
@@ -170,7 +170,7 @@ def _omissions(table: pd.DataFrame, truth: TrueMDP, design: Design, skipped: dic
         notes.append("Slide 12 does not apply: the MDP is not ergodic.")
     elif has_set and not table.loc["accurate implies optimal", "cases"]:
         notes.append("Slide 12 had no case: the estimates never became accurate enough.")
-    if len(design.seeds) < 2:
+    if len(request.seeds) < 2:
         notes.append("Slides 16 and 17 are about means, and need two seeds or more.")
     return notes
 

@@ -10,13 +10,14 @@ import xarray as xr
 
 from jaxregret.core.checks import one_of
 from jaxregret.engine.logs import EpochLog, Epochs, StepLog
-from jaxregret.engine.measures import View
+from jaxregret.engine.measures import FunctionMeasure, View
 from jaxregret.engine.result import EXPLANATIONS, Run
 from jaxregret.engine.simulation import simulate
 from jaxregret.exact.optimal import solve
 from jaxregret.host.reports.selection import grid_dims
-from jaxregret.host.setup.design import Design
+from jaxregret.host.setup.cells import RUN, cells_of
 from jaxregret.host.setup.families import Fresh
+from jaxregret.host.setup.request import Request
 from jaxregret.learners.inspection import plan_in
 from jaxregret.model.centring import centred
 from jaxregret.proof.checks import ROUNDING
@@ -66,16 +67,19 @@ def replay(
     (100, 1000, True)
     """
     stored = _one_run(results, {"learner": learner, "env": env, "seed": seed} | point)
-    design = Design.of_results(stored.assign_attrs(measures="{}"))
-    [described], [player], horizon = design.envs.members, design.learners.members, int(design.times[-1])
-    key = jax.random.key(np.uint32(design.seeds[0]))
+    request = Request.of_results(stored.assign_attrs(measures="{}"))
+    [described], [player], horizon = request.envs.members, request.learners.members, request.horizon
+    # A measure that records nothing, whose `call` keeps JAX from running a user's code as it was before an edit.
+    [cell] = cells_of(request, traces_all=False)
+    today = {"code": FunctionMeasure(_nothing, cell.code((RUN,)))}
+    key = jax.random.key(np.uint32(request.seeds[0]))
     mdp = described(key) if isinstance(described, Fresh) else described
     steps = _stretch("steps", range(_FIRST_STEPS) if steps is None else steps, horizon)
     _require_room("steps", 3 * len(steps))
 
     def run(epochs: range) -> Run:
         log = EpochLog(_describe, 2 ** (len(epochs) - 1).bit_length(), epochs.start)  # few sizes, so few compilations
-        measures = {"epochs": log, "steps": StepLog(len(steps), steps.start)}
+        measures = {"epochs": log, "steps": StepLog(len(steps), steps.start)} | today
         simulated = functools.partial(simulate, mdp, player, key, horizon=horizon, times=1, measures=measures)
         _require_room("epochs", sum(x.size for x in jax.tree.leaves(jax.eval_shape(simulated).measures["epochs"])))
         return jax.device_get(simulated())
@@ -151,6 +155,10 @@ def _warn_unless_repeated(stored: xr.Dataset, run: Run) -> None:
             RuntimeWarning,
             stacklevel=3,
         )
+
+
+def _nothing(view: View) -> None:
+    return None
 
 
 def _describe(view: View) -> dict[str, jax.Array]:

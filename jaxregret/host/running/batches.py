@@ -1,7 +1,7 @@
 """The compiled programs of a study. Each works on a batch of fixed size, with a seed in some or all of its places."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -18,7 +18,6 @@ from jaxregret.engine.result import Run
 from jaxregret.engine.schedule import Schedule
 from jaxregret.engine.state import Job, RunState
 from jaxregret.host.setup.families import Fresh
-from jaxregret.learners.protocol import Learner
 from jaxregret.model.mdp import MDP
 
 
@@ -28,15 +27,15 @@ class Batches(PyTree):
     schedule: Schedule
     devices: tuple[Any, ...] = static()
 
-    def size(self, env: MDP | Fresh, learner: Learner, measures: dict[str, Measure], times: Any, seeds: int) -> int:
-        """The number of places in a batch, from the memory that one run needs."""
+    def size(self, env: MDP | Fresh, job: Job, seeds: int) -> int:
+        """The number of places in a batch, from the memory that one run needs. The job is not yet prepared."""
         key = np.zeros(2, np.uint32)
         if isinstance(env, Fresh):
-            drawing = _drawn.trace(env, measures, key)
-            needed, (environment, measures) = peak_bytes(drawing.jaxpr.jaxpr), drawing.out_info
+            drawing = _drawn.trace(env, job.code, job.measures, key)
+            needed, own = peak_bytes(drawing.jaxpr.jaxpr), drawing.out_info
         else:
-            needed, (environment, measures) = 0, jax.eval_shape(prepared, env, measures)
-        running = _whole_run.trace(self.schedule.in_xla, Job(environment, learner, measures, times), key)
+            needed, own = 0, _prepared.trace(env, job.code, job.measures).out_info
+        running = _whole_run.trace(self.schedule.in_xla, _with(job, own), key)
         needed = max(needed, peak_bytes(running.jaxpr.jaxpr))
         return len(self.devices) * self.schedule.batch_size(-(-seeds // len(self.devices)), needed)
 
@@ -44,11 +43,11 @@ class Batches(PyTree):
         """The place of each seed. They are dealt round the devices, so that all get the same load."""
         return np.arange(size).reshape(len(self.devices), -1).T.ravel()[:seeds]
 
-    @functools.partial(jax.jit, static_argnums=1)
+    @functools.partial(jax.jit, static_argnums=(1, 2))
     def draw(
-        self, env: Fresh, measures: dict[str, Measure], keys: jax.Array
+        self, env: Fresh, code: Hashable, measures: dict[str, Measure], keys: jax.Array
     ) -> tuple[MDPEnvironment, dict[str, Measure]]:
-        each = _for_each(self.schedule.in_xla, lambda _, measures, key: _drawn(env, measures, key))
+        each = _for_each(self.schedule.in_xla, lambda _, measures, key: _drawn(env, code, measures, key))
         return self._on_devices(each, measures, keys)
 
     @jax.jit
@@ -96,15 +95,21 @@ def _with(job: Job, own: Any) -> Job:
     return job if own is None else job.replace(environment=own[0], measures=own[1])
 
 
-def prepared(mdp: MDP, measures: dict[str, Measure]) -> tuple[MDPEnvironment, dict[str, Measure]]:
+def prepared(mdp: MDP, code: Hashable, measures: dict[str, Measure]) -> tuple[MDPEnvironment, dict[str, Measure]]:
+    """The solver is compiled apart, once for all measures. `code` is that of `Job`."""
     environment = prepare(mdp)
-    return environment, _prepare_measures(measures, environment)
+    return environment, _prepare_measures(code, measures, environment)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _drawn(env: Fresh, measures: dict[str, Measure], key: jax.Array) -> tuple[MDPEnvironment, dict[str, Measure]]:
-    return prepared(env(bits.as_key(key)), measures)
+def _prepare_measures(code: Hashable, measures: dict[str, Measure], environment: MDPEnvironment) -> dict[str, Measure]:
+    return loop.prepare_measures(measures, environment)
 
 
-_prepare_measures = jax.jit(loop.prepare_measures)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _drawn(env: Fresh, code: Hashable, measures: dict[str, Measure], key: jax.Array) -> tuple[Any, ...]:
+    return prepared(env(bits.as_key(key)), code, measures)
+
+
+_prepared = jax.jit(prepared, static_argnums=1)
 _whole_run = jax.jit(loop.whole_run)

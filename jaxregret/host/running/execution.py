@@ -1,145 +1,198 @@
-"""Runs a design on all cores or devices, in calls short enough for a progress bar and for Ctrl-C."""
+"""Runs tasks on all cores or devices, in calls short enough for a progress bar, for saving and for Ctrl-C."""
 
 import concurrent.futures
+import dataclasses
 import itertools
 import math
 import os
 import re
 import threading
 import time
-from collections.abc import Callable, Generator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
 
-from jaxregret.engine.result import Run
-from jaxregret.engine.state import Job
+from jaxregret.engine.state import Job, RunState
 from jaxregret.host.running.batches import Batches, prepared
-from jaxregret.host.setup.design import NAMES_IN_USE, Design, is_storable
+from jaxregret.host.running.states import Key, restored, result_arrays, state_arrays
+from jaxregret.host.running.tasks import Task
+from jaxregret.host.setup import versions
+from jaxregret.host.setup.cells import RUN
 from jaxregret.host.setup.families import Fresh
+from jaxregret.host.setup.request import Request
+from jaxregret.host.storage.folder import Folder
+from jaxregret.host.storage.parts import READINGS, RESULTS, STATE, Arrays, Part, states_at
 
 SECONDS_PER_CALL = 0.25
-FIRST_STEPS_PER_CALL = 2**16
-STEPS_PER_CHUNK = 2**27  # a few seconds on a CPU. A crash loses at most one chunk, or one run if that is longer.
-
-
-class Case(NamedTuple):
-    """A learner and an environment, as positions among the members of their grids."""
-
-    learner: int
-    env: int
-
-
-class Part(NamedTuple):
-    """The results of some seeds of one case, with the seeds along the first axis of each variable."""
-
-    case: Case
-    seeds: np.ndarray
-    variables: dict[str, np.ndarray]
+FIRST_STEPS_PER_CALL = 2**12
+SECONDS_PER_SAVE = 20
+_STEPPING_PER_SAVING = 25  # states that take long to save are saved less often, so that it costs under 5%
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def execute(
-    design: Design, wanted: dict[Case, np.ndarray], batches: Batches, workers: int, on_steps: Callable[[int], object]
-) -> Generator[Part, None, None]:
-    """Run the wanted seeds of each case. The parts come in the order of finishing."""
-    runner = _Runner(design, batches, on_steps)
-    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+@dataclasses.dataclass(eq=False)
+class Execution:
+    """One go at some tasks.
+
+    Attributes:
+        keep: is given the results of each batch, by one thread at a time.
+        folder: where to save the states of runs that are under way, and to find them.
+        keeps_states: whether finished parts have states too.
+        on_steps: is given the number of steps that were just taken.
+    """
+
+    request: Request
+    batches: Batches
+    workers: int
+    keep: Callable[[Task, Part, Arrays], None]
+    folder: Folder | None = None
+    keeps_states: bool = False
+    on_steps: Callable[[int], object] = int
+
+    def __post_init__(self) -> None:
+        self.x64, self.versions = jax.enable_x64.value, versions.current()
+        self.cancelled, self.solving, self.keeping = threading.Event(), threading.Lock(), threading.Lock()
+        self.environments: dict[Any, Any] = {}
+        self.sizes: dict[Task, int] = {}
+        self.steps_per_call: dict[Task, float] = {}
+        self.last_read: dict[Part, Arrays | None] = {}
+
+    def run(self, tasks: list[Task]) -> None:
+        """However it ends, the folder then has all the work that was done."""
+        pool = concurrent.futures.ThreadPoolExecutor(self.workers)
         try:
-            futures = (pool.submit(runner.run, *chunk) for chunk in runner.chunks(wanted, workers))
-            for future in concurrent.futures.as_completed(futures):
-                yield from future.result()
+            pending = {pool.submit(self._run_chunk, *chunk) for chunk in self._chunks(tasks)}
+            while pending:
+                done, pending = concurrent.futures.wait(pending, 1, concurrent.futures.FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+                if self.folder:
+                    with self.keeping:
+                        self.folder.flush_if_due()
         finally:
-            runner.cancelled.set()
+            self.cancelled.set()
             pool.shutdown(cancel_futures=True)
+            if self.folder:
+                self.folder.flush()
 
-
-class _Runner:
-    def __init__(self, design: Design, batches: Batches, on_steps: Callable[[int], object]) -> None:
-        self.design, self.batches, self.on_steps = design, batches, on_steps
-        self.learners, self.envs = design.learners.members, design.envs.members
-        self.sizes: dict[Case, int] = {}
-        self.horizon, self.x64 = int(design.times[-1]), jax.enable_x64.value
-        self.cancelled, self.solving = threading.Event(), threading.Lock()
-        self.environments: dict[int, Any] = {}
-        self.steps_per_call: dict[Case, float] = {}
-
-    def chunks(self, wanted: dict[Case, np.ndarray], workers: int) -> list[tuple[Case, np.ndarray]]:
-        """Enough to keep every worker busy to the end. Cases take turns, so that they compile side by side."""
-        pieces = 1 if workers == 1 else math.ceil(4 * workers / len(self.design.envs.distinct))
-        design, in_turn = self.design, len(self.batches.devices) * max(1, STEPS_PER_CHUNK // self.horizon)
-        longest = math.inf if self.batches.schedule.is_parallel else in_turn
+    def _chunks(self, tasks: list[Task]) -> list[tuple[Task, np.ndarray]]:
+        """Enough to keep every worker busy to the end. Tasks take turns, so that they compile side by side."""
+        pieces = 1 if self.workers == 1 else math.ceil(4 * self.workers / len(self.request.envs.distinct))
         queues = []
-        for case, seeds in wanted.items():
-            env, learner = self.envs[case.env], self.learners[case.learner]
-            self.sizes[case] = self.batches.size(env, learner, design.measures, design.times, len(design.seeds))
-            length = int(min(math.ceil(len(seeds) / pieces), self.sizes[case], longest))
-            queues.append([(case, seeds[first : first + length]) for first in range(0, len(seeds), length)])
+        for task in tasks:
+            self.sizes[task] = self.batches.size(task.cell.env.value, self._bare_job(task), len(self.request.seeds))
+            length = min(math.ceil(len(task.seeds) / pieces), self.sizes[task])
+            queues.append([(task, task.seeds[first : first + length]) for first in range(0, len(task.seeds), length)])
         return [chunk for turn in itertools.zip_longest(*queues) for chunk in turn if chunk]
 
-    def run(self, case: Case, seeds: np.ndarray) -> list[Part]:
-        """The seeds as one batch, or as smaller ones once a batch of this case has run out of memory."""
-        parts, devices = [], len(self.batches.devices)
+    def _run_chunk(self, task: Task, seeds: np.ndarray) -> None:
+        """The seeds as one batch, or as smaller ones once a batch of this task has run out of memory."""
+        devices = len(self.batches.devices)
         while len(seeds) and not self.cancelled.is_set():
-            size = self.sizes[case]
+            size = self.sizes[task]
             try:
                 # Each thread has these settings to itself.
                 with jax.enable_x64(self.x64), jax.default_device(self.batches.devices[0]):
-                    parts.append(self._run_batch(case, seeds[:size], size))
+                    self._run_batch(task, seeds[:size], size)
                 seeds = seeds[size:]
             except jax.errors.JaxRuntimeError as error:
                 if size == devices or not re.search("RESOURCE_EXHAUSTED|out of memory", str(error), re.IGNORECASE):
                     raise
-                self.sizes[case] = min(self.sizes[case], size // devices // 2 * devices)
-        return parts
+                self.sizes[task] = min(self.sizes[task], size // devices // 2 * devices)
 
-    def _run_batch(self, case: Case, seeds: np.ndarray, size: int) -> Part:
-        places, keys = self.batches.places(len(seeds), size), np.zeros((size, 2), np.uint32)
+    def _run_batch(self, task: Task, seeds: np.ndarray, size: int) -> None:
+        horizon, places, keys = (
+            self.request.horizon,
+            self.batches.places(len(seeds), size),
+            np.zeros((size, 2), np.uint32),
+        )
         keys[places, 1] = seeds  # the words of jax.random.key(seed)
-        job, own = self._job(case, keys)
-        state, now = self.batches.start(job, own, keys), 0
+        next_save = time.monotonic() + SECONDS_PER_SAVE
+        job, own = self._job(task, keys)
+        state, now = self._resumed(task, seeds, places, self.batches.start(job, own, keys))
         try:
-            while now < self.horizon and not self.cancelled.is_set():
-                allowed = self.steps_per_call.get(case, FIRST_STEPS_PER_CALL)
-                stride, began = min(math.ceil(allowed / len(seeds)), self.horizon - now), time.perf_counter()
+            while now < horizon:
+                allowed = self.steps_per_call.get(task, FIRST_STEPS_PER_CALL)
+                stride, began = min(math.ceil(allowed / len(seeds)), horizon - now), time.monotonic()
                 until = np.zeros(size, int)  # a new array: JAX may reuse its int32 copy of one that it has seen
                 until[places] = now + stride
                 state = jax.block_until_ready(self.batches.advance(job, own, state, until))
-                at_this_pace = stride * len(seeds) * SECONDS_PER_CALL / (time.perf_counter() - began)
-                self.steps_per_call[case] = min(max(at_this_pace, allowed / 2), allowed * 8)
-                now += stride
+                ended, now = time.monotonic(), now + stride
+                at_this_pace = stride * len(seeds) * SECONDS_PER_CALL / max(ended - began, 1e-6)
+                self.steps_per_call[task] = min(max(at_this_pace, allowed / 2), allowed * 8)
                 self.on_steps(stride * len(seeds))
+                is_cancelled = self.cancelled.is_set()
+                if self.folder and now < horizon and (is_cancelled or ended >= next_save):
+                    arrays = state_arrays(state, places, lambda _: True)
+                    with self.keeping:
+                        self.folder.add(self._part(task, seeds, now, has_states=True), arrays)
+                    saving = time.monotonic() - ended
+                    next_save = ended + max(SECONDS_PER_SAVE, _STEPPING_PER_SAVING * saving)
+                if is_cancelled and now < horizon:
+                    return
             run, gain = jax.block_until_ready(self.batches.finish(job, own, state))
         except jax.errors.JaxRuntimeError:
-            self.on_steps(-now * len(seeds))  # a smaller batch takes them again
+            self.on_steps((task.steps - now) * len(seeds))  # a smaller batch takes them again
             raise
-        variables = {name: np.asarray(x)[places] for name, x in (_variables(run) | {"gain": gain}).items()}
+        arrays = result_arrays(run, gain, places)
         # A run that stopped short would look like one with little regret.
-        if (is_short := (variables["visits"].sum((1, 2)) != now) & (variables["status"] == 0)).any():
+        visits, status = arrays[RUN, RESULTS, "visits"], arrays[RUN, RESULTS, "status"]
+        if (is_short := (visits.sum((1, 2)) != now) & (status == 0)).any():
             raise RuntimeError(f"the run of seed {seeds[is_short][0]} did not take {now:,} steps: a bug in jaxregret")
-        return Part(case, seeds, variables)
 
-    def _job(self, case: Case, keys: np.ndarray) -> tuple[Job, Any]:
-        env, measures = self.envs[case.env], self.design.measures
-        environment: Any = None
-        own = self.batches.draw(env, measures, keys) if isinstance(env, Fresh) else None
-        if own is None:
-            with self.solving:
-                if case.env not in self.environments:
-                    self.environments[case.env] = prepared(env, measures)
-            environment, measures = self.environments[case.env]
-        return Job(environment, self.learners[case.learner], measures, self.design.times), own  # type: ignore[arg-type]
+        def is_beyond_results(key: Key) -> bool:
+            return key[1] == STATE or bool(task.cell.outputs[key[0]].finish)
 
+        has_states = self.keeps_states and not task.cell.knows_horizon
+        arrays |= state_arrays(state, places, is_beyond_results) if has_states else {}
+        with self.keeping:
+            self.keep(task, self._part(task, seeds, now, has_states=has_states), arrays)
 
-def _variables(run: Run) -> dict[str, jax.Array]:
-    own = {name: getattr(run, name) for name in ("regret", "gap_regret", "epochs", "status", "visits")}
-    for path, leaf in jax.tree.leaves_with_path(run.measures):
-        name = jax.tree_util.keystr(path, simple=True, separator="_")
-        if name in own or name in NAMES_IN_USE or not is_storable(name):
-            raise ValueError(f"a part of a measure is named {name!r}, which is taken or cannot be saved: rename it")
-        own[name] = leaf
-    return own
+    def _part(self, task: Task, seeds: np.ndarray, steps: int, *, has_states: bool) -> Part:
+        cell, outputs = task.cell, {name: task.cell.outputs[name] for name in task.outputs}
+        names = cell.learner.name, cell.env.name
+        return Part(cell.origin, names, outputs, self.versions, has_states, steps, self.request.times, seeds)
+
+    def _resumed(self, task: Task, seeds: np.ndarray, places: np.ndarray, start: RunState) -> tuple[RunState, int]:
+        """The batch at its saved states, and their step. If a file turns out to be damaged, it starts from step 0."""
+        times = self.request.times[self.request.times <= task.steps]
+        saved: dict[str, list] = {name: [] for name in task.saved}
+        for name, parts in task.saved.items():
+            for part, its_name in parts:
+                _, ours, theirs = np.intersect1d(seeds, part.seeds, assume_unique=True, return_indices=True)
+                if not len(ours):
+                    continue
+                if (arrays := self._read(part)) is None:
+                    return start, 0
+                saved[name].append((places[ours], states_at(part, arrays, its_name, times, theirs)))
+        return (restored(start, saved, len(times)), task.steps) if saved else (start, 0)
+
+    def _read(self, part: Part) -> Arrays | None:
+        """Batches that follow one another mostly go on from one file."""
+        assert self.folder is not None
+        with self.keeping:
+            if part not in self.last_read:
+                latest = list(self.last_read.items())[-4:]
+                self.last_read = dict(latest) | {part: self.folder.read(part, STATE, READINGS, RESULTS)}
+            return self.last_read[part]
+
+    def _bare_job(self, task: Task) -> Job:
+        """Without its environment, and with its measures not yet prepared."""
+        cell = task.cell
+        measures = {name: cell.measures[name] for name in task.outputs[1:]}
+        return Job(None, cell.learner.value, measures, self.request.times, cell.code(task.outputs))  # type: ignore[arg-type]
+
+    def _job(self, task: Task, keys: np.ndarray) -> tuple[Job, Any]:
+        job, env = self._bare_job(task), task.cell.env
+        if isinstance(env.value, Fresh):
+            return job, self.batches.draw(env.value, job.code, job.measures, keys)
+        with self.solving:
+            if (env, task.outputs) not in self.environments:
+                self.environments[env, task.outputs] = prepared(env.value, job.code, job.measures)
+        environment, measures = self.environments[env, task.outputs]
+        return job.replace(environment=environment, measures=measures), None

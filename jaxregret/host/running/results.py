@@ -1,45 +1,68 @@
 """A study's results: gathered part by part into a Dataset."""
 
-import itertools
 import warnings
 
 import numpy as np
 import xarray as xr
 
 from jaxregret.engine.result import EXPLANATIONS
-from jaxregret.host.running.execution import Case, Part
-from jaxregret.host.setup.design import Design
+from jaxregret.host.running.tasks import finished_parts
+from jaxregret.host.setup import versions
+from jaxregret.host.setup.cells import RUN, Cell, users_traces
 from jaxregret.host.setup.families import Fresh
+from jaxregret.host.setup.request import NAMES_IN_USE, Request, is_storable
+from jaxregret.host.storage.folder import Folder
+from jaxregret.host.storage.parts import RESULTS, RUN_RESULTS, Arrays, Part, results_at
 
 
 class Results:
     """Tables over [members of learners, members of envs, seeds, ...], filled in any order."""
 
-    def __init__(self, design: Design) -> None:
-        self.design, self.order = design, np.argsort(design.seeds)
-        self.shape = len(design.learners.members), len(design.envs.members), len(design.seeds)
-        self.is_done = np.zeros(self.shape, bool)
+    def __init__(self, request: Request, cells: list[Cell]) -> None:
+        self.request, self.cells, self.order = request, cells, np.argsort(request.seeds)
+        self.sorted_seeds = request.seeds[self.order]
+        self.shape = len(request.learners.members), len(request.envs.members), len(request.seeds)
+        self.is_done = {(cell, name): np.zeros(len(request.seeds), bool) for cell in cells for name in cell.outputs}
         self.tables: dict[str, np.ndarray] = {}
+        self.outputs: dict[str, str] = {}  # that each table belongs to
+        self.versions: list[dict[str, str]] = []
 
-    def missing(self) -> dict[Case, np.ndarray]:
-        """The seeds that each distinct case still lacks."""
-        pairs = itertools.product(self.design.envs.distinct, self.design.learners.distinct)
-        cases = (Case(learner, env) for env, learner in pairs)
-        return {case: self.design.seeds[~self.is_done[case]] for case in cases if not self.is_done[case].all()}
+    def rows_to_fill(self, cell: Cell, name: str, part: Part) -> tuple[np.ndarray, np.ndarray]:
+        """The seeds of a part that an output still lacks, as positions in the request and in the part."""
+        found = np.minimum(np.searchsorted(self.sorted_seeds, part.seeds), len(self.order) - 1)
+        is_new = (self.sorted_seeds[found] == part.seeds) & ~self.is_done[cell, name][self.order[found]]
+        return self.order[found[is_new]], np.flatnonzero(is_new)
 
-    def add(self, part: Part) -> None:
-        """Keep those seeds of a part that are in the design."""
-        found = np.searchsorted(self.design.seeds, part.seeds, sorter=self.order)
-        positions = self.order[np.minimum(found, len(self.order) - 1)]
-        is_ours = self.design.seeds[positions] == part.seeds
-        places = self.design.learners.places[part.case.learner], self.design.envs.places[part.case.env]
-        if not self.tables:
-            self.design.refuse_unless_it_fits(self.shape[2], sum(x[0].size for x in part.variables.values()))
-        for name, values in part.variables.items():
-            table, corner = self._with_room(name, values), tuple(slice(size) for size in values.shape[1:])
-            for place in itertools.product(*places):
-                table[place][(positions[is_ours], *corner)] = values[is_ours]
-        self.is_done[np.ix_(*places, positions[is_ours])] = True
+    def add(self, cell: Cell, part: Part, arrays: Arrays, names: dict[str, str]) -> None:
+        """Take some outputs from a part, given for each the name that the part has for it."""
+        results = {name: results_at(part, arrays, its_name, self.request.times) for name, its_name in names.items()}
+        if any(name + rest not in self.tables for name in results for rest in results[name]):
+            numbers = sum(x[0].size for each in results.values() for x in each.values())
+            self.request.refuse_unless_it_fits(self.shape[2], numbers)
+        for name in names:
+            ours, theirs = self.rows_to_fill(cell, name, part)
+            for rest, values in results[name].items():
+                table, corner = self._with_room(self._named(name, rest), values), map(slice, values.shape[1:])
+                where, new = (ours, *corner), values[theirs]
+                for place in cell.places:
+                    table[place][where] = new
+            self.is_done[cell, name][ours] = True
+            if len(ours) and part.versions not in self.versions:
+                self.versions.append(part.versions)
+
+    @property
+    def is_whole(self) -> bool:
+        return all(is_done.all() for is_done in self.is_done.values())
+
+    def _named(self, output: str, rest: str) -> str:
+        name = output + rest
+        if (
+            self.outputs.setdefault(name, output) != output
+            or (output and name in NAMES_IN_USE)
+            or not is_storable(name)
+        ):
+            raise ValueError(f"a part of a measure is named {name!r}, which is taken or cannot be saved: rename it")
+        return name
 
     def _with_room(self, name: str, values: np.ndarray) -> np.ndarray:
         """A table, grown if a larger environment needs it. Floats are padded with NaN, and others with 0."""
@@ -56,13 +79,18 @@ class Results:
         return table
 
     def dataset(self) -> xr.Dataset:
-        learners, envs, dataset = self.design.learners, self.design.envs, self.design.skeleton()
-        for name, table in self.tables.items():
+        learners, envs, dataset = self.request.learners, self.request.envs, self.request.skeleton()
+        if not self.is_whole:
+            raise RuntimeError("some runs of the study are missing: a bug in jaxregret")
+        dataset.attrs |= versions.joined(self.versions) | users_traces(self.cells)
+        measures = sorted((name for name in self.tables if self.outputs[name] != RUN), key=self.outputs.__getitem__)
+        for name in (*RUN_RESULTS[:-1], *measures, "gain"):
+            table = self.tables[name]
             dims = *learners.dims, *envs.dims, "seed", *self._own_dims(name, table.shape[3:])
             variable = xr.Variable(dims, table.reshape(learners.shape + envs.shape + table.shape[2:]))
             dataset[name] = variable.transpose("learner", "env", ...)
         for dim in ("state", "action"):
-            labels = {getattr(mdp, f"{dim}_labels") for mdp in self.design.examples}
+            labels = {getattr(mdp, f"{dim}_labels") for mdp in self.request.examples}
             if len(labels) == 1 and None not in labels:
                 dataset.coords[dim] = list(*labels)
         is_fresh = any(isinstance(env, Fresh) for env in envs.members)
@@ -72,7 +100,7 @@ class Results:
     def _own_dims(self, name: str, sizes: tuple[int, ...]) -> list[str]:
         if name == "visits":
             return ["state", "action"]
-        times = len(self.design.times)
+        times = len(self.request.times)
         return ["t" if (axis, size) == (0, times) else f"{name}_{axis}" for axis, size in enumerate(sizes)]
 
 
@@ -91,3 +119,16 @@ def warn_of_failures(dataset: xr.Dataset) -> None:
         if cases:
             more = f" and {len(cases) - 3} more cases" if len(cases) > 3 else ""
             warnings.warn(f"In {'; '.join(cases[:3])}{more}, {explanation}.", RuntimeWarning, stacklevel=4)
+
+
+def collect(folder: Folder, results: Results) -> None:
+    """Take from a folder whatever the results lack."""
+    for cell in results.cells:
+        names: dict[Part, dict[str, str]] = {}
+        for name in cell.outputs:
+            for part, its_name in finished_parts(folder, results.request, cell, name):
+                names.setdefault(part, {})[name] = its_name
+        for part, its_names in names.items():
+            is_needed = any(len(results.rows_to_fill(cell, name, part)[0]) for name in its_names)
+            if is_needed and (arrays := folder.read(part, RESULTS)):
+                results.add(cell, part, arrays, its_names)

@@ -1,11 +1,12 @@
 """`study`: learners × environments × seeds, as a labelled Dataset."""
 
-import contextlib
 import dataclasses
+import functools
 import os
 import sys
+import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -20,11 +21,18 @@ from jaxregret.engine.schedule import schedule_named
 from jaxregret.engine.times import Times
 from jaxregret.host.running import processes
 from jaxregret.host.running.batches import Batches
-from jaxregret.host.running.execution import execute, usable_cores
-from jaxregret.host.running.folder import Folder, claim
-from jaxregret.host.running.results import Results, warn_of_failures
-from jaxregret.host.setup.design import Design, Envs, Learners, Seeds
-from jaxregret.host.storage.merging import merge
+from jaxregret.host.running.cluster import warn_of_idle_gpus
+from jaxregret.host.running.execution import Execution, usable_cores
+from jaxregret.host.running.outdated import settle
+from jaxregret.host.running.results import Results, collect, warn_of_failures
+from jaxregret.host.running.tasks import Task, missing, reuse_in_words
+from jaxregret.host.setup.cells import RUN, Cell, cells_of
+from jaxregret.host.setup.configuration import as_json, digest
+from jaxregret.host.setup.request import Envs, Learners, Request, Seeds
+from jaxregret.host.storage.folder import Folder
+from jaxregret.host.storage.importing import import_journals, import_study
+from jaxregret.host.storage.parts import Arrays, Part
+from jaxregret.host.storage.study_file import held_labels, update_study_file
 
 # In a notebook without ipywidgets tqdm falls back to a bar of text, which needs no warning.
 with warnings.catch_warnings(action="ignore", category=TqdmWarning):
@@ -45,6 +53,8 @@ def study(
     devices: Sequence[Any] | None = None,
     workers: int | None = None,
     progress: bool = True,
+    keep_states: bool = True,
+    results_on: str = "all",
 ) -> xr.Dataset:
     """Run every learner on every environment with every seed, on all cores, devices and hosts.
 
@@ -56,19 +66,22 @@ def study(
         learners: a learner or `vary(...)`; or a list, or a dict from labels.
         seeds: how many, counting from 0; or a range or list of them.
         horizon, times, measures, schedule: as in `simulate`.
-        out: a folder that keeps the work as it finishes, and in the end holds study.nc. Runs that it holds already
-            are not computed again.
-        overwrite: whether to replace a different study in that folder.
+        out: a folder that keeps the work as it is done, and in the end holds study.nc. Whatever it holds already is
+            not computed again, so a study can gain learners, environments, seeds, measures and steps.
+        overwrite: whether to compute anew a learner or an environment that the folder holds with other settings or
+            code. The rest stays.
         devices: the devices of this process to use. By default all.
         workers: the number of threads. By default one for each core on a single CPU device, and otherwise one.
         progress: whether to show a progress bar, and say how many runs the folder held already.
+        keep_states: whether the folder keeps the last state of each run, from which a longer horizon goes on.
+        results_on: among several processes, "all" or only the "first". The others then get only the coordinates.
 
     Returns:
         `regret`, `gap_regret`, `epochs` and each measure over (learner, env, seed, t); `status` over (learner, env,
         seed); `visits`, also over state and action; and `gain` over env. A grid's dimensions come after env.
     """
-    options = Options(out, overwrite, schedule, devices, workers, progress)
-    return run_design(Design.of(envs, learners, seeds, horizon, times, measures), options)
+    options = Options(out, overwrite, schedule, devices, workers, progress, keep_states, results_on)
+    return run_request(Request.of(envs, learners, seeds, horizon, times, measures), options)
 
 
 def rerun(dataset: xr.Dataset, *, seeds: Seeds | None = None, **options: Any) -> xr.Dataset:
@@ -78,7 +91,7 @@ def rerun(dataset: xr.Dataset, *, seeds: Seeds | None = None, **options: Any) ->
     """
     for name in options:
         one_of("option", name, [field.name for field in dataclasses.fields(Options)])
-    return run_design(Design.of_results(dataset, seeds), Options(**options))
+    return run_request(Request.of_results(dataset, seeds), Options(**options))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,65 +104,107 @@ class Options:
     devices: Sequence[Any] | None = None
     workers: int | None = None
     progress: bool = True
+    keep_states: bool = True
+    results_on: str = "all"
 
 
-def run_design(design: Design, options: Options) -> xr.Dataset:
-    examples = design.examples
-    for position in design.envs.distinct:
-        check_runs(examples[position], design.learners.members, int(design.times[-1]))
-    if options.out is None:
-        dataset = _computed(design, design.seeds, options, None)
-    else:
-        with claim(options.out, design.skeleton(), overwrite=options.overwrite, process=jax.process_index()) as folder:
-            dataset = _completed(design, options, folder)
-    warn_of_failures(dataset)
+def run_request(request: Request, options: Options) -> xr.Dataset:
+    """The request, its cells, those that are missing, run, store, assemble."""
+    execution = functools.partial(Execution, request, *_resources(options))
+    to_all, is_first = one_of("results_on", options.results_on, ("all", "first")) == "all", processes.is_first()
+    examples, learners = request.examples, [learner.value for learner in request.learners.distinct]
+    for env in request.envs.distinct:
+        check_runs(examples[env.places[0]], learners, request.horizon)
+    folder = None if options.out is None else Folder(options.out)
+    cells = cells_of(request, traces_all=folder is not None)
+    results = Results(request, cells) if to_all or is_first else None
+    if jax.process_count() > 1:
+        warn_of_idle_gpus()
+        asked = [[cell.origin for cell in cells], request.measures, request.seeds, request.times, to_all, not folder]
+        processes.require_agreement(digest(as_json(asked)), folder.path if folder else None)
+
+    with processes.together():
+        if folder and results and is_first:
+            replaces = _take_stock(folder, results, execution, options.overwrite)
+            is_new = options.overwrite or not results.is_whole
+    if folder and not is_first:
+        folder.scan()
+    shares = (processes.share(len(request.seeds), number) for number in range(len(cells)))
+    tasks = [task for cell, share in zip(cells, shares, strict=True) for task in missing(folder, request, cell, share)]
+    if folder and options.progress and is_first:
+        _tell_of_reuse(folder, request, cells, tasks)
+
+    to_hand_over: list[tuple[Part, Arrays]] = []
+
+    def keep(task: Task, part: Part, arrays: Arrays) -> None:
+        if results:
+            results.add(task.cell, part, arrays, {name: name for name in task.outputs})
+        if folder:
+            folder.add(part, arrays)
+        elif jax.process_count() > 1:
+            to_hand_over.append((part, arrays))
+
+    steps = sum(len(task.seeds) * (request.horizon - task.steps) for task in tasks)
+    is_shown = options.progress and is_first and bool(tasks)
+    with (
+        processes.together(),
+        tqdm(total=steps, unit="step", unit_scale=True, disable=not is_shown, leave=False) as bar,
+    ):
+        execution(keep, folder, bool(folder) and options.keep_states, bar.update).run(tasks)
+
+    # Together to the end, since JAX lets a process that has ended wait only a few minutes for the others.
+    with processes.together():
+        if jax.process_count() > 1:
+            _collect_from_others(folder, cells, results, to_hand_over, to_all=to_all)
+        dataset = results.dataset() if results else request.skeleton()
+        if folder and is_first:
+            update_study_file(folder.path, dataset, is_new=is_new, replaces=replaces)
+    if results:
+        warn_of_failures(dataset)
     return dataset
 
 
-def _completed(design: Design, options: Options, folder: Folder) -> xr.Dataset:
-    """Add to a folder the seeds that it lacks. It keeps any others that it has."""
-    dataset = folder.stored
-    missing = design.seeds if dataset is None else design.seeds[~np.isin(design.seeds, dataset["seed"])]
-    if dataset is None or len(missing):
-        new = _computed(design, missing, options, folder)
-        dataset = new if dataset is None else merge([dataset, new])
-        if jax.process_index() == 0:
-            folder.store(dataset)
-    else:
-        _tell_of_reuse(design, 0, options)
-    processes.wait_for_all()
-    folder.forget(dataset["seed"].to_numpy())
-    return dataset if np.array_equal(dataset["seed"], design.seeds) else dataset.sel(seed=design.seeds)
+def _take_stock(folder: Folder, results: Results, execution: Callable[..., Execution], overwrite: bool) -> bool:
+    """Bring the folder up to date, and take the results that it has. Returns whether to replace study.nc whole."""
+    folder.remove_abandoned_drafts()
+    folder.scan()
+    if (labels := held_labels(folder.path)) is not None:
+        import_study(folder, labels)
+    import_journals(folder, results.request, labels, overwrite=overwrite)
+    is_sound = settle(
+        folder, results.request, results.cells, lambda tasks, keep: execution(keep).run(tasks), overwrite=overwrite
+    )
+    collect(folder, results)
+    grids = results.request.learners, results.request.envs
+    has_other_labels = labels is not None and not all(np.isin(grid.labels, labels[grid.dim]).all() for grid in grids)
+    return not is_sound or (overwrite and has_other_labels)
 
 
-def _computed(design: Design, seeds: np.ndarray, options: Options, folder: Folder | None) -> xr.Dataset:
-    batches, workers = _resources(options)
-    processes.agree(design.skeleton(), seeds)
-    results = Results(dataclasses.replace(design, seeds=processes.share(seeds)))
-    for part in folder.parts() if folder else ():
-        results.add(part)
-    missing = results.missing()
-    runs = sum(map(len, missing.values()))
-    if folder:
-        _tell_of_reuse(design, runs, options)
-    total = runs * int(design.times[-1])
-    is_shown = options.progress and jax.process_index() == 0
-    with (
-        tqdm(total=total, unit="step", unit_scale=True, disable=not is_shown, leave=False) as bar,
-        contextlib.closing(execute(design, missing, batches, workers, bar.update)) as parts,
-    ):
-        for part in parts:
-            results.add(part)
-            if folder:
-                folder.add(part)
-    return processes.gather(results.dataset(), seeds)
+def _collect_from_others(
+    folder: Folder | None, cells: list[Cell], results: Results | None, own: list[tuple[Part, Arrays]], *, to_all: bool
+) -> None:
+    if not folder:
+        by_origin = {(cell.origin, cell.outputs[RUN]): cell for cell in cells}
+        for part, arrays in processes.parts_of_others(own, to_all=to_all):
+            assert results is not None
+            results.add(by_origin[part.origin, part.outputs[RUN]], part, arrays, {name: name for name in part.outputs})
+    elif results:
+        deadline = time.monotonic() + processes.SECONDS_TO_APPEAR
+        while not results.is_whole:
+            if time.monotonic() > deadline:
+                raise OSError(
+                    f"some runs of the other processes have not appeared in {folder.path}: run the study again"
+                )
+            time.sleep(0 if folder.scan() else 1)
+            collect(folder, results)
 
 
-def _tell_of_reuse(design: Design, missing: int, options: Options) -> None:
-    """Among several processes none knows the whole count, so none tells it."""
-    runs = len(design.learners.distinct) * len(design.envs.distinct) * len(design.seeds)
-    if options.progress and missing < runs and jax.process_count() == 1:
-        print(f"Reusing {runs - missing:,} of {runs:,} runs from {options.out}", file=sys.stderr)
+def _tell_of_reuse(folder: Folder, request: Request, cells: list[Cell], own: list[Task]) -> None:
+    everything = np.ones(len(request.seeds), bool)
+    is_alone = jax.process_count() == 1
+    tasks = own if is_alone else [task for cell in cells for task in missing(folder, request, cell, everything)]
+    for line in reuse_in_words(folder, request, cells, tasks):
+        print(line, file=sys.stderr)
 
 
 def _resources(options: Options) -> tuple[Batches, int]:

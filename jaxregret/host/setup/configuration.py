@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import importlib
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,7 @@ import numpy as np
 from jaxregret import envs
 from jaxregret.core.pytree import PyTree
 from jaxregret.engine.measures import FunctionMeasure
-from jaxregret.host.setup.code import behaviour, is_ours, own_code
-from jaxregret.host.setup.families import Fresh
+from jaxregret.host.setup.families import Fresh, is_ours
 
 # A class or a field is stored under the name that it was released with, for good. Old studies then rebuild, and an old
 # output folder still matches the study that made it. After a rename, add "NewClass": "OldClass" or
@@ -32,6 +32,22 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
+def settings_digest(configuration: str) -> str:
+    """The same for a configuration of either format. Format 1 held digests of a user's bytecode."""
+    return digest(re.sub(r',"code digest":"\w+"', "", configuration))
+
+
+def has_users_code(part: Any) -> bool:
+    """Whether a class or a function in it is not jaxregret's."""
+    if dataclasses.is_dataclass(part):
+        return not is_ours(type(part)) or has_users_code(
+            [getattr(part, field.name) for field in dataclasses.fields(part)]
+        )
+    if isinstance(part, dict | tuple | list):
+        return any(map(has_users_code, part.values() if isinstance(part, dict) else part))
+    return not (isinstance(part, str | int | float | None) or hasattr(part, "dtype") or is_ours(part))
+
+
 def _plain(part: Any) -> Any:
     if isinstance(part, Fresh):
         # A name does not tell two functions apart, but what they draw does.
@@ -43,17 +59,12 @@ def _plain(part: Any) -> Any:
             "example": example,
         }
     if isinstance(part, FunctionMeasure):
-        # Two lambdas from one line differ only in what they capture.
-        return {
-            "type": "function",
-            "name": _name(part.function),
-            "code digest": digest(as_json(behaviour(part.function))),
-        }
+        return {"type": "function", "name": _name(part.function)}
     if dataclasses.is_dataclass(part):
         fields = {name: _plain(getattr(part, field.name)) for name, field in _stored_fields(type(part)).items()}
         unset = {name for name in fields if fields[name] is None and f"{_name(type(part))}.{name}" in _ADDED_FIELDS}
         fields = {name: value for name, value in fields.items() if name not in unset}
-        return {"type": _name(type(part)), **fields, **_code(type(part))}
+        return {"type": _name(type(part)), **fields}
     if isinstance(part, dict):
         return {str(name): _plain(value) for name, value in part.items()}
     if isinstance(part, tuple | list):
@@ -62,12 +73,7 @@ def _plain(part: Any) -> Any:
         return np.asarray(part).tolist()
     if part is None or isinstance(part, str | int | float):
         return part
-    return {"type": "function", "name": _name(part), **_code(part)} if callable(part) else repr(part)
-
-
-def _code(definition: Any) -> dict[str, str]:
-    """So that runs from before an edit to a user's learner never pass for runs from after it."""
-    return {"code digest": digest(json.dumps(code))} if (code := own_code(definition)) else {}
+    return {"type": "function", "name": _name(part)} if callable(part) else repr(part)
 
 
 def _name(definition: Any) -> str:

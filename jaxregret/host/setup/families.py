@@ -10,8 +10,11 @@ import jax
 import numpy as np
 
 from jaxregret.core.checks import one_of
-from jaxregret.host.setup.code import is_ours
 from jaxregret.model.mdp import MDP, require_mdp
+
+
+def is_ours(definition: Any) -> bool:
+    return (getattr(definition, "__module__", None) or "").startswith("jaxregret.")
 
 
 @dataclasses.dataclass(frozen=True)

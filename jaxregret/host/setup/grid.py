@@ -12,13 +12,37 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.engine.calls import require_learner
-from jaxregret.host.setup.configuration import as_json, from_json
+from jaxregret.host.setup.configuration import as_json, from_json, has_users_code, settings_digest
 from jaxregret.host.setup.families import Fresh, Varied
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.edges import require_solvable
 from jaxregret.model.mdp import MDP, require_mdp, require_valid
 
 MOST_MEMBERS = 10**5
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Member:
+    """A learner or an environment of a grid, which is run once for all its places.
+
+    Attributes:
+        name: its label, and its point along the axes that it varies in.
+        configuration: its JSON.
+    """
+
+    value: Any
+    label: str
+    name: str
+    configuration: str
+    places: list[int]
+
+    @functools.cached_property
+    def settings(self) -> str:
+        return settings_digest(self.configuration)
+
+    @functools.cached_property
+    def is_users(self) -> bool:
+        return has_users_code(self.value)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,11 +81,11 @@ class Grid:
         return dataclasses.replace(numbered, labels=labels)
 
     @classmethod
-    def of_results(cls, dataset: xr.Dataset, dim: str) -> "Grid":
+    def of_results(cls, dataset: xr.Dataset, dim: str, build: Callable[[str], Any] = from_json) -> "Grid":
         stored = dataset[f"{dim}_config"]
         stored = (stored if dim in stored.dims else stored.expand_dims(dim)).transpose(dim, ...)
         axes = {str(name): stored[name].to_numpy().tolist() for name in stored.dims}
-        return cls(dim, axes.pop(dim), axes, list(map(functools.cache(from_json), stored.to_numpy().ravel())))
+        return cls(dim, axes.pop(dim), axes, list(map(functools.cache(build), stored.to_numpy().ravel())))
 
     @classmethod
     def _laid_out(cls, dim: str, named: list[tuple[Any, Any]], require: Callable[[Any], Any]) -> "Grid":
@@ -86,23 +110,28 @@ class Grid:
         return len(self.labels), *map(len, self.axes.values())
 
     @functools.cached_property
-    def places(self) -> list[list[int]]:
-        """For each position in `members`, all the positions of that same member."""
-        places = collections.defaultdict(list)
+    def distinct(self) -> list[Member]:
+        points, places = len(self.members) // len(self.labels), collections.defaultdict(list)
         for position, member in enumerate(self.members):
-            places[id(member)].append(position)
-        return [places[id(member)] for member in self.members]
+            places[position // points, id(member)].append(position)
+        return list(map(self._member, places.values()))
 
-    @property
-    def distinct(self) -> list[int]:
-        """The first position of each member."""
-        return [position for position, places in enumerate(self.places) if position == places[0]]
+    def _member(self, places: list[int]) -> Member:
+        rows, *along = np.unravel_index(places, self.shape)
+        point = [
+            f"{name}={values[indices[0]]}".removesuffix(".0")
+            for (name, values), indices in zip(self.axes.items(), along, strict=True)
+            if not np.ptp(indices)
+        ]
+        value, label = self.members[places[0]], self.labels[rows[0]]
+        configuration = value if isinstance(value, str) else as_json(value)
+        return Member(value, label, ", ".join([label, *sorted(point)]), configuration, places)
 
     @functools.cached_property
     def coords(self) -> dict[str, Any]:
         configs = np.empty(len(self.members), object)
-        for position in self.distinct:
-            configs[self.places[position]] = as_json(self.members[position])
+        for member in self.distinct:
+            configs[member.places] = member.configuration
         return {self.dim: self.labels, **self.axes, f"{self.dim}_config": (self.dims, configs.reshape(self.shape))}
 
 
@@ -120,6 +149,8 @@ def _over_grid(entry: Any, axes: dict[str, list[Any]], require: Callable[[Any], 
 
 
 def _require_env(env: Any) -> MDP | Fresh:
+    if isinstance(env, Fresh):  # a copy, which draws its example anew: the function may have been edited
+        env = dataclasses.replace(env)
     mdp = env.example if isinstance(env, Fresh) else require_mdp(env)
     if mdp.batch_shape:
         raise ValueError("a function given to vary or fresh must return one MDP, not a batch")

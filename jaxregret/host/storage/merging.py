@@ -1,33 +1,170 @@
-"""One study out of several that differ only in their seeds."""
+"""One study out of several, joined along their seeds, learners, environments and grids."""
 
+import itertools
+import json
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from jaxregret.host.setup.fingerprint import differences, fingerprint
+from jaxregret.host.setup import versions
+from jaxregret.host.setup.configuration import settings_digest
+from jaxregret.host.setup.request import require_results
 from jaxregret.host.storage.netcdf import load
+
+_CONFIGURATIONS = {"learner_config": "the learners' settings or code", "env_config": "the MDPs"}
+_NOT_BY_SEED = {"learner": ["learner_config"], "env": ["env_config", "num_states", "num_actions", "gain"]}
+_PADDED = ("state", "action")
 
 
 def merge(studies: Iterable[xr.Dataset | str | os.PathLike[str]]) -> xr.Dataset:
-    """One study from several that differ only in their seeds, such as the jobs of a cluster's array.
+    """One study from several with other seeds, learners, environments or points of a grid, such as a cluster's jobs.
 
     Args:
-        studies: Datasets, or the files or folders that hold them. No seed may occur twice.
+        studies: Datasets, or the files or folders that hold them. They must have the same times and measures, and
+            between them run each learner on each environment with each seed exactly once.
     """
     if isinstance(studies, xr.Dataset | str | os.PathLike) or not (listed := list(studies)):
         raise ValueError("merge takes a list of one or more studies")
-    datasets = [each if isinstance(each, xr.Dataset) else load(each) for each in listed]
+    datasets = [require_results(each if isinstance(each, xr.Dataset) else load(each)) for each in listed]
     names = [f"study {index}" if isinstance(each, xr.Dataset) else str(each) for index, each in enumerate(listed)]
-    first = fingerprint(datasets[0])
-    for name, dataset in zip(names, datasets, strict=True):
-        if differing := differences(first, fingerprint(dataset)):
-            raise ValueError(f"cannot merge {name} with {names[0]}: they differ in {differing}")
-    seeds, times = np.unique(np.concatenate([np.ravel(each["seed"]) for each in datasets]), return_counts=True)
-    if (times > 1).any():
-        seed = seeds[times.argmax()]
-        holders = [name for name, each in zip(names, datasets, strict=True) if seed in np.ravel(each["seed"])]
-        raise ValueError(f"the seeds overlap: seed {seed} is in both {holders[0]} and {holders[1]}")
-    merged = xr.concat(datasets, "seed", data_vars="minimal", coords="minimal", compat="override", join="exact")
-    return merged if merged.indexes["seed"].is_monotonic_increasing else merged.sortby("seed")
+    merged = join(datasets, names, may_overlap=False)
+    has_users_code = ["traces" in each.attrs or '"code digest"' in _all_configurations(each) for each in datasets]
+    own = list(itertools.compress(datasets, has_users_code))
+    if changed := next(filter(None, (versions.changes(own[0].attrs, other.attrs) for other in own)), ""):
+        message = f"Between these studies {changed}, so an edit to your own code would not be noticed."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return merged
+
+
+def join(datasets: Sequence[xr.Dataset], names: Sequence[str], *, may_overlap: bool) -> xr.Dataset:
+    datasets = _with_common_dims(datasets)
+    for (one_name, one), (other_name, other) in itertools.combinations(zip(names, datasets, strict=True), 2):
+        if differing := _differences_in_records(one, other) + differences_in_cells(one, other):
+            raise ValueError(f"cannot merge {other_name} with {one_name}: they differ in {', '.join(differing)}")
+    labels = {dim: _union(dim, datasets) for dim in _run_dims(datasets)}
+    places = [{dim: labels[dim].get_indexer(each[dim]) for dim in labels if dim in each.dims} for each in datasets]
+    _require_a_full_table(labels, places, names, may_overlap)
+
+    def joined(name: Any) -> xr.Variable:
+        holders = [(each[name].variable, place) for each, place in zip(datasets, places, strict=True) if name in each]
+        return _filled(holders, labels)
+
+    first = datasets[0]
+    coords = {name: joined(name) for name in first.coords if name not in (*labels, *_PADDED, "t")}
+    coords |= {dim: first[dim].variable for dim in ("t", *_PADDED) if _is_common(dim, datasets)}
+    traces = {key: trace for each in datasets for key, trace in _traces(each).items()}
+    attributes = first.attrs | versions.joined(each.attrs for each in datasets)
+    attributes |= {"traces": json.dumps(traces, sort_keys=True)} if traces else {}
+    indexes = {dim: np.array(index.tolist()) if dim != "seed" else index for dim, index in labels.items()}
+    return xr.Dataset({name: joined(name) for name in first}, indexes | coords, attributes)
+
+
+def differences_in_cells(one: xr.Dataset, other: xr.Dataset) -> list[str]:
+    """What is not the same under the labels that two studies share, in words."""
+    differing = []
+    for name, words in _CONFIGURATIONS.items():
+        shared = xr.broadcast(*xr.align(*(each[name].reset_coords(drop=True) for each in (one, other))))
+        if not all(itertools.starmap(_is_same, zip(*(each.to_numpy().ravel() for each in shared), strict=True))):
+            differing.append(words + versions.sampler_hint(one.attrs, other.attrs) * (name == "env_config"))
+    ours, theirs = _traces(one), _traces(other)
+    if any(ours[key] != theirs[key] for key in ours.keys() & theirs):
+        differing.append("your own code")
+    return differing
+
+
+def _differences_in_records(one: xr.Dataset, other: xr.Dataset) -> list[str]:
+    differing = [] if np.array_equal(one["t"], other["t"]) else ["the recorded times"]
+    for name in (name for name in ("horizon", "precision") if one.attrs[name] != other.attrs[name]):
+        differing.append(f"the {name} ({one.attrs[name]} and {other.attrs[name]})")
+    is_same = set(one) == set(other) and _is_same(one.attrs["measures"], other.attrs["measures"])
+    return differing + ["the measures"] * (not is_same)
+
+
+def _is_same(one: str, other: str) -> bool:
+    """Digests of bytecode, which format 1 has in its configurations, count only if both have them."""
+    both_have_code = all('"code digest"' in each for each in (one, other))
+    return one == other or (not both_have_code and settings_digest(one) == settings_digest(other))
+
+
+def _all_configurations(dataset: xr.Dataset) -> str:
+    return "".join(text for name in _CONFIGURATIONS for text in np.ravel(dataset[name])) + dataset.attrs["measures"]
+
+
+def _traces(dataset: xr.Dataset) -> dict[str, str]:
+    return json.loads(dataset.attrs.get("traces", "{}"))
+
+
+def _run_dims(datasets: Sequence[xr.Dataset]) -> list[Any]:
+    """The dimensions that tell runs apart, in the order of a study's results."""
+    found = [dim for name in _CONFIGURATIONS for each in datasets for dim in each[name].dims]
+    return [*dict.fromkeys([*(dim for dim in ("learner", "env") if dim in found), *found]), "seed"]
+
+
+def _with_common_dims(datasets: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """Put back the dimensions that `sel` removed, where the studies are to be joined along them."""
+    for dim in dict.fromkeys(["learner", "env", *_run_dims(datasets)]):
+        if dim == "seed" or not all(dim in each.coords and each[dim].equals(datasets[0][dim]) for each in datasets):
+            along = {name for each in datasets for name, values in each.variables.items() if dim in values.dims}
+            along |= {*_NOT_BY_SEED.get(dim, ()), *(name for name in datasets[0] if name != "gain")}
+            datasets = [_expanded(each, dim, along) for each in datasets]
+    return list(datasets)
+
+
+def _expanded(dataset: xr.Dataset, dim: str, along: set[Any]) -> xr.Dataset:
+    if dim in dataset.dims or dim not in dataset.coords:
+        return dataset
+    expanded = {
+        name: dataset[name].variable.set_dims((dim, *dataset[name].dims)) for name in along - {dim} if name in dataset
+    }
+    return dataset.assign_coords({dim: [dataset[dim].item()]}).assign(expanded)
+
+
+def _union(dim: str, datasets: Sequence[xr.Dataset]) -> Any:
+    first, *others = (each.indexes[dim] for each in datasets if dim in each.dims)
+    union = first.append(others).unique()
+    return union.sort_values() if dim == "seed" else union
+
+
+def _require_a_full_table(labels: dict, places: list[dict], names: Sequence[str], may_overlap: bool) -> None:
+    holders = np.full([len(index) for index in labels.values()], -1, np.int32)
+
+    def run_at(where: np.ndarray) -> tuple[str, str]:
+        *point, seed = (index[at] for index, at in zip(labels.values(), np.argwhere(where)[0], strict=True))
+        return f"seed {seed}", ", ".join(f"{dim} {label}" for dim, label in zip(labels, point, strict=False))
+
+    for number, place in enumerate(places):
+        is_held = np.zeros(holders.shape, bool)
+        is_held[np.ix_(*(place.get(dim, range(len(index))) for dim, index in labels.items()))] = True
+        if not may_overlap and (twice := is_held & (holders >= 0)).any():
+            seed, cell = run_at(twice)
+            raise ValueError(
+                f"the seeds overlap: {seed} is in both {names[holders[twice][0]]} and {names[number]} ({cell})"
+            )
+        holders[is_held] = number
+    if (holders < 0).any():
+        raise ValueError("the studies leave a gap: none has {} of {}".format(*run_at(holders < 0)))
+
+
+def _filled(pieces: list[tuple[xr.Variable, dict[str, np.ndarray]]], labels: dict[str, Any]) -> xr.Variable:
+    """Each piece in its place, repeated along what it lacks, and padded as a study pads: with NaN, or else 0."""
+    sizes: dict[Any, int] = {
+        dim: len(index) for dim, index in labels.items() if any(dim in piece.dims for piece, _ in pieces)
+    }
+    for dim, size in (item for piece, _ in pieces for item in piece.sizes.items() if item[0] not in labels):
+        sizes[dim] = max(sizes.get(dim, 0), size)
+    dtype = np.result_type(*(piece.dtype for piece, _ in pieces))
+    table = np.full(list(sizes.values()), np.nan if dtype.kind == "f" else 0, dtype)
+    for piece, place in pieces:
+        along = [place.get(dim, range(len(labels[dim]))) for dim in sizes if dim in labels]
+        corner = [slice(piece.sizes.get(dim)) for dim in sizes if dim not in labels]
+        values = piece.set_dims(list(sizes)).transpose(*sizes).to_numpy()
+        table[(*np.ix_(*along), *corner, ...)] = values
+    return xr.Variable(list(sizes), table, pieces[0][0].attrs)
+
+
+def _is_common(dim: str, datasets: Sequence[xr.Dataset]) -> bool:
+    return all(dim in each.coords and np.array_equal(each[dim], datasets[0][dim]) for each in datasets)

@@ -6,10 +6,14 @@ from pathlib import Path
 
 import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STUDY_FILE, DRAFT_PREFIX = "study.nc", ".saving-"
 _FORMAT_ATTRIBUTE = "jaxregret_format"
 _OTHER_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".toml", ".tex", ".npy", ".npz", ".pkl", ".parquet")
+
+
+class NewerFormatError(ValueError):
+    pass
 
 
 def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -41,15 +45,23 @@ def _holds_numbers(variable: xr.Variable) -> bool:
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """Read into memory a study that `save` wrote, or the one in a study's output folder."""
+    return read(path, labels_only=False)
+
+
+def read(path: str | os.PathLike[str], *, labels_only: bool) -> xr.Dataset:
+    """A study, or only its coordinates and attributes."""
     path = Path(path).expanduser()
     if path.is_dir():
         path /= STUDY_FILE
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
-    try:
-        dataset = xr.load_dataset(path, engine="h5netcdf")
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise ValueError(f"{path} is damaged or is not a netCDF-4 file: {error}") from None
+    # Given a path, HDF5 would lock the file, which a cluster's file system may not allow.
+    with path.open("rb") as file:
+        try:
+            with xr.open_dataset(file, engine="h5netcdf") as stored:
+                dataset = (stored.drop_vars(stored.data_vars) if labels_only else stored).load()
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise ValueError(f"{path} is damaged or is not a netCDF-4 file: {error}") from None
     version = dataset.attrs.pop(_FORMAT_ATTRIBUTE, None)
     if version is None and "jaxregret_version" in dataset.attrs:
         raise ValueError(
@@ -62,6 +74,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     return dataset
 
 
-def require_readable(path: Path, version: int) -> None:
+def require_readable(path: object, version: int) -> None:
     if version > FORMAT_VERSION:
-        raise ValueError(f"{path} has format {version}, but this jaxregret reads up to {FORMAT_VERSION}: upgrade it")
+        raise NewerFormatError(
+            f"{path} has format {version}, but this jaxregret reads up to {FORMAT_VERSION}: upgrade it"
+        )

@@ -1,26 +1,22 @@
 """What a study is to run: its arguments, checked and labelled."""
 
-import contextlib
 import dataclasses
-import math
-import os
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 import xarray as xr
 
-import jaxregret
 from jaxregret.core.checks import count
 from jaxregret.engine.measures import Measure, Measures, as_measures
 from jaxregret.engine.times import Times, recording_times
+from jaxregret.host.setup import versions
 from jaxregret.host.setup.configuration import as_json, from_json
 from jaxregret.host.setup.families import Fresh, Varied
-from jaxregret.host.setup.fingerprint import fingerprint
 from jaxregret.host.setup.grid import Grid, refuse_repeats
+from jaxregret.host.setup.memory import memory_limit
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.mdp import MDP
 
@@ -38,7 +34,7 @@ NAMES_IN_USE = """
 
 
 @dataclasses.dataclass(frozen=True)
-class Design:
+class Request:
     envs: Grid
     learners: Grid
     seeds: np.ndarray
@@ -54,28 +50,28 @@ class Design:
         horizon: float,
         times: Times = 100,
         measures: Measures | None = None,
-    ) -> "Design":
+    ) -> "Request":
         grids = Grid.of_envs(envs), Grid.of_learners(learners)
-        design = cls(*grids, np.arange(0), recording_times(horizon, times), as_measures(measures))
-        names = [*NAMES_IN_USE, *design.envs.axes, *design.learners.axes, *design.measures]
+        request = cls(*grids, np.arange(0), recording_times(horizon, times), as_measures(measures))
+        names = [*NAMES_IN_USE, *request.envs.axes, *request.learners.axes, *request.measures]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two things in the study are named {name!r}: rename a grid's argument or a measure")
             if not isinstance(name, str) or not is_storable(name):
                 raise ValueError(f"a saved study cannot hold the name {name!r}: {NAME_ADVICE}")
-        return design.with_seeds(seeds)
+        return request.with_seeds(seeds)
 
     @classmethod
-    def of_results(cls, dataset: xr.Dataset, seeds: Seeds | None = None) -> "Design":
-        """The design that gave a study's results."""
-        if (precision := fingerprint(dataset)["precision"]) != _precision():
-            raise ValueError(f"the study ran in {precision}, so it needs jax.enable_x64({precision == 'float64'})")
+    def of_results(cls, dataset: xr.Dataset, seeds: Seeds | None = None) -> "Request":
+        """The request that gave a study's results."""
+        if (stored := require_results(dataset).attrs["precision"]) != precision():
+            raise ValueError(f"the study ran in {stored}, so it needs jax.enable_x64({stored == 'float64'})")
         grids = Grid.of_results(dataset, "env"), Grid.of_results(dataset, "learner")
         times = np.union1d(dataset["t"], [dataset.attrs["horizon"]])
-        design = cls(*grids, np.arange(0), times, from_json(dataset.attrs["measures"]))
-        return design.with_seeds(np.ravel(dataset["seed"]) if seeds is None else seeds)
+        request = cls(*grids, np.arange(0), times, from_json(dataset.attrs["measures"]))
+        return request.with_seeds(np.ravel(dataset["seed"]) if seeds is None else seeds)
 
-    def with_seeds(self, seeds: Any) -> "Design":
+    def with_seeds(self, seeds: Any) -> "Request":
         if _is_key(seeds):
             raise TypeError("seeds takes a count, such as 1000, or a range or list of numbers, and not a random key")
         is_count = not isinstance(seeds, range) and np.ndim(seeds) == 0
@@ -88,6 +84,10 @@ class Design:
         _warn_if_meant_as_range(seeds)
         self.refuse_unless_it_fits(runs)
         return dataclasses.replace(self, seeds=_seed_numbers(np.arange(runs) if is_count else seeds))
+
+    @property
+    def horizon(self) -> int:
+        return int(self.times[-1])
 
     @property
     def examples(self) -> list[MDP]:
@@ -103,12 +103,10 @@ class Design:
         return xr.Dataset(
             coords=self.learners.coords | self.envs.coords | sizes | {"seed": self.seeds, "t": self.times},
             attrs={
-                "horizon": int(self.times[-1]),
+                "horizon": self.horizon,
                 "measures": as_json(self.measures),
-                "jaxregret_version": jaxregret.__version__,
-                "jax_version": jax.__version__,
-                "backend": jax.default_backend(),
-                "precision": _precision(),
+                **versions.joined([versions.current()]),
+                "precision": precision(),
             },
         )
 
@@ -117,12 +115,18 @@ class Design:
         pairs = max(mdp.num_states for mdp in self.examples) * max(mdp.num_actions for mdp in self.examples)
         numbers = numbers or (3 + len(self.measures)) * len(self.times) + pairs + 2
         runs = len(self.envs.members) * len(self.learners.members) * seeds
-        needed = runs * numbers * np.dtype(_precision()).itemsize
-        if needed > (limit := 0.8 * _memory()):
+        needed = runs * numbers * np.dtype(precision()).itemsize
+        if needed > (limit := 0.8 * memory_limit()):
             raise ValueError(
                 f"the results of {runs:,} runs would take {needed / 1e9:,.1f} GB, and this machine has room for "
                 f"{limit / 1e9:,.1f}: ask for fewer seeds (at most {int(seeds * limit / needed):,}) or recorded times"
             )
+
+
+def require_results(dataset: Any) -> xr.Dataset:
+    if not isinstance(dataset, xr.Dataset) or "precision" not in dataset.attrs or "env_config" not in dataset.coords:
+        raise TypeError("expected the Dataset that study or load returns, with its attributes and coordinates")
+    return dataset
 
 
 def is_storable(name: str) -> bool:
@@ -130,18 +134,8 @@ def is_storable(name: str) -> bool:
     return name.isprintable() and "/" not in name and bool(name.strip(". "))
 
 
-def _precision() -> str:
+def precision() -> str:
     return str(jax.dtypes.canonicalize_dtype(float))
-
-
-def _memory() -> float:
-    """The bytes of this machine or of its container, where the system says."""
-    limits = [math.inf]
-    with contextlib.suppress(AttributeError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits)
 
 
 def _warn_if_meant_as_range(seeds: Any) -> None:

@@ -1,0 +1,58 @@
+"""What study.nc holds: the last study that was asked for, with as much of the one before as fits in one table."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from jaxregret.host.storage.merging import differences_in_cells, join
+from jaxregret.host.storage.netcdf import STUDY_FILE, load, read, save
+
+
+def held_labels(folder: Path) -> xr.Dataset | None:
+    return read(folder, labels_only=True) if (folder / STUDY_FILE).exists() else None
+
+
+def update_study_file(folder: Path, dataset: xr.Dataset, *, is_new: bool, replaces: bool) -> None:
+    """Given whether the study has anything new to say, and whether what the file holds must go."""
+    held = None if replaces else held_labels(folder)
+    if held is not None and not is_new and _covers(held, dataset):
+        return
+    if held is not None and not _covers(dataset, held):
+        with contextlib.suppress(ValueError):  # they do not make one table
+            dataset = join([load(folder), dataset], ["", ""], may_overlap=True)
+    save(dataset, folder / STUDY_FILE)
+
+
+def drop_from_study_file(folder: Path, labels: dict[str, set[str]]) -> None:
+    """Take out some learners and environments, by their labels."""
+    held = held_labels(folder)
+    if held is None or not any(np.isin(held[dim], list(dropped)).any() for dim, dropped in labels.items()):
+        return
+    kept = {dim: ~np.isin(held[dim], list(dropped)) for dim, dropped in labels.items()}
+    if all(is_kept.any() for is_kept in kept.values()):
+        rest = load(folder).isel({dim: is_kept for dim, is_kept in kept.items() if dim in held.dims})
+        traces = {
+            key: trace
+            for key, trace in json.loads(rest.attrs.pop("traces", "{}")).items()
+            if not any(label in labels[dim] for dim, label in zip(("learner", "env"), json.loads(key), strict=False))
+        }
+        save(rest.assign_attrs({"traces": json.dumps(traces)} if traces else {}), folder / STUDY_FILE)
+    else:
+        (folder / STUDY_FILE).unlink()
+
+
+def _covers(whole: xr.Dataset, part: xr.Dataset) -> bool:
+    """Whether one study asks for nothing that the other does not, but perhaps for an earlier end."""
+    dims = {*part["learner_config"].dims, *part["env_config"].dims, "seed"}
+    measures, its_measures = (json.loads(each.attrs["measures"]) for each in (whole, part))
+    is_shorter = part.attrs["horizon"] < whole.attrs["horizon"]
+    return bool(
+        whole.attrs["precision"] == part.attrs["precision"]
+        and all(dim in whole.coords and np.isin(part[dim], whole[dim]).all() for dim in dims)
+        and (is_shorter or np.isin(part["t"], whole["t"]).all())
+        and all(measures.get(name) == measure for name, measure in its_measures.items())
+        and not differences_in_cells(whole, part)
+    )
