@@ -9,7 +9,7 @@ import jaxregret
 ROOT = Path(jaxregret.__file__).parent.parent
 LAYERS = [
     ["core"],
-    ["compiler", "noise"],
+    ["compiler", "noise", "leaping"],
     ["model"],
     ["envs"],
     ["exact"],

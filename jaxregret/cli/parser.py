@@ -42,6 +42,8 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--seeds", help="how many, or a range such as 1000:2000 (default: 100)")
     run.add_argument("--horizon", type=float, help="the steps in each run (default: 1e5)")
     run.add_argument("--times", type=float, help="the number of recorded times (default: 100)")
+    leap_help = "draw each epoch's counts at once, for horizons up to 4e15"
+    run.add_argument("--leap", action="store_true", default=None, help=leap_help)
     run.add_argument("--out", metavar="FOLDER", help="where to keep the work, study.nc and regret.png; it resumes")
     run.add_argument("--overwrite", action="store_true", help="compute anew what that folder holds with other settings")
     states_help = "keep no final states there: less disk, but a longer horizon starts again"

@@ -11,7 +11,7 @@ from jaxregret.cli.study_file import SETTINGS, read_study_file
 from jaxregret.host.readers.mdp_file import ENDINGS
 from jaxregret.host.setup.request import Request
 
-DEFAULTS = {"seeds": 100, "horizon": 1e5, "times": 100}
+DEFAULTS = {"seeds": 100, "horizon": 1e5, "times": 100, "leap": False}
 
 
 def plan(arguments: argparse.Namespace) -> tuple[Request, Path | None]:
@@ -30,7 +30,8 @@ def plan(arguments: argparse.Namespace) -> tuple[Request, Path | None]:
         raise ValueError("a saved study runs again with its own horizon and times: only --seeds can change")
     settings: dict[str, Any] = DEFAULTS | described | flags
     sizes = _seeds(settings["seeds"]), settings["horizon"], settings["times"]
-    return Request.of(settings["env"], settings["learner"], *sizes, settings.get("measure")), _folder(settings)
+    request = Request.of(settings["env"], settings["learner"], *sizes, settings.get("measure"), settings["leap"])
+    return request, _folder(settings)
 
 
 def _require_one_source(arguments: argparse.Namespace) -> None:

@@ -9,7 +9,7 @@ import jaxregret as rg
 from jaxregret.cli.specs import Spec, with_arguments, without_repeats
 from jaxregret.core.checks import one_of
 
-SETTINGS = ("seeds", "horizon", "times", "out")
+SETTINGS = ("seeds", "horizon", "times", "leap", "out")
 _KINDS = {"env": "environment", "learner": "learner", "measure": "measure"}
 # The keys of a table that are not arguments of what it names, and the type of each.
 _OWN_KEYS: dict[str, dict[str, type]] = {

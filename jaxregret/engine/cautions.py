@@ -17,14 +17,14 @@ _WRONG_RATE = 0.1  # a probability that the sampler misses by more than this sha
 _NOTICEABLE = 1e-3  # the share of runs that such an error must be able to change
 
 
-def check_runs(mdp: MDP, learners: Iterable[Learner], horizon: int) -> None:
+def check_runs(mdp: MDP, learners: Iterable[Learner], horizon: int, *, leap: bool = False) -> None:
     """Raise or warn, for runs of some learners on one MDP or a batch."""
     if is_traced(mdp):
         return
     mdp = jax.device_get(mdp)
     with np.errstate(all="ignore"):  # an invalid MDP is reported by the status of its runs
         _refuse_overflow(mdp, horizon)
-        cautions = [_rare_events(mdp, horizon)]
+        cautions = [None if leap else _rare_events(mdp, horizon)]  # a leap draws from the exact probabilities
         if isinstance(mdp.noise, Noise):
             cautions += [_unbounded_noise(mdp, mdp.noise, learner) for learner in learners]
     for caution in dict.fromkeys(filter(None, cautions)):

@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxregret.core.tables import pick, read
 from jaxregret.engine.counts import Counts
-from jaxregret.engine.measures import Measure
+from jaxregret.engine.measures import watches_steps
 from jaxregret.engine.random_streams import RandomStreams, StepBits
 from jaxregret.engine.schedule import Schedule
 from jaxregret.engine.state import Job, StepState
@@ -30,11 +30,12 @@ class _ChainState(NamedTuple):
 
 
 def _commitment(job: Job, state: StepState) -> Commitment | None:
-    return job.learner._commitment(state.memory, job.environment.mask.shape)
+    commitment = job.learner._commitment(state.memory, job.environment.mask)
+    return commitment if commitment and commitment.policy.ndim == 1 else None
 
 
 def can_take_committed_steps(job: Job, state: StepState) -> bool:
-    is_watched = any(type(measure).on_step is not Measure.on_step for measure in job.measures.values())
+    is_watched = any(map(watches_steps, job.measures.values()))
     is_stationary = job.environment.stationary_sampler is not None
     return is_stationary and not is_watched and _commitment(job, state) is not None
 

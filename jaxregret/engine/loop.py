@@ -1,7 +1,7 @@
 """The one loop. `start` makes the state of a run, `advance` moves it on and `finish` reads it.
 
 A run goes in rounds: plan if the learner asks, take steps, record if a recorded time has come. Where the rounds
-fall changes nothing, since no randomness depends on it.
+fall changes nothing, since no randomness depends on it. Only a run that leaps depends on its recorded times.
 """
 
 from typing import Any
@@ -15,6 +15,7 @@ from jaxregret.core.tables import read, write
 from jaxregret.engine import calls
 from jaxregret.engine.committed_steps import can_take_committed_steps, take_committed_steps
 from jaxregret.engine.counts import Position
+from jaxregret.engine.leaps import take_leaps
 from jaxregret.engine.mdp_environment import MDPEnvironment
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.result import Run, status_bits
@@ -33,6 +34,7 @@ def start(job: Job, key: jax.Array) -> RunState:
     streams = environment.random_streams(key)
     position = Position(zero, environment.first_state(streams), zero)
     step = StepState(position, environment.empty_counts(), None, {}, epoch_over=~no, invalid_action=no)
+    step = step.replace(inexact_leap=no) if job.leap else step
     step = step.replace(memory=calls.init(job.learner, step.experience(job)))
     notes = step.for_each_measure(job, streams, lambda _, measure, view: strongly_typed(measure.init(view)))
     run = RunState(streams, step.replace(notes=notes), epochs=zero, converged=~no, recorded=zero, records={})
@@ -41,15 +43,17 @@ def start(job: Job, key: jax.Array) -> RunState:
 
 
 def advance(schedule: Schedule, job: Job, run: RunState, until: jax.Array) -> RunState:
-    """The run at a later time, at most the horizon."""
+    """The run at a later time, at most the horizon. One that leaps can stop only at a recorded time."""
     return schedule.fused(_rounds)(schedule, job, run, until)
 
 
 def finish(job: Job, run: RunState) -> Run:
     step, records, visits = run.step, run.records, run.step.counts.visits
     invalid_action = step.invalid_action | ((visits > 0) & ~job.environment.mask).any()
+    is_exact = ~step.inexact_leap if job.leap else True
     is_valid = job.environment.is_valid & (invalid_action | jnp.isfinite(records["regret"]).all())
-    status = status_bits(converged=run.converged, invalid_action=invalid_action, solved=is_valid)
+    status = status_bits(converged=run.converged, invalid_action=invalid_action, solved=is_valid, exact=is_exact)
+    is_valid &= is_exact
     results = step.for_each_measure(
         job, run.streams, lambda name, measure, view: measure.finish(step.notes[name], records["measures"][name], view)
     )
@@ -73,7 +77,9 @@ def _rounds(schedule: Schedule, job: Job, run: RunState, until: jax.Array) -> Ru
         due, now, pairs = read(job.times, run.recorded), run.steps, job.environment.mask.size
         stop = now + schedule.round_length(jnp.minimum(due, until) - now, now, pairs, job.learner.steps_per_block)
         # A planner may use operations that cannot be fused. The steps are fused apart, so that they stay fast.
-        if schedule.takes_committed_steps and can_take_committed_steps(job, run.step):
+        if job.leap:
+            step = schedule.fused(take_leaps)(job, run.step, due, run.streams)
+        elif schedule.takes_committed_steps and can_take_committed_steps(job, run.step):
             step = schedule.fused(take_committed_steps)(schedule, job, run.step, stop, run.streams)
         else:
             step = schedule.fused(take_steps)(schedule, job, run.step, stop, run.streams, run.epochs)

@@ -94,6 +94,10 @@ class Measure(PyTree):
         return readings
 
 
+def watches_steps(measure: Measure) -> bool:
+    return type(measure).on_step is not Measure.on_step
+
+
 class FunctionMeasure(Measure):
     """A function of the view. A new `call` makes JAX trace it anew, since a variable that it reads may have changed."""
 

@@ -37,6 +37,10 @@ class RandomStreams(PyTree):
     def step_bits(self, times: jax.Array) -> StepBits:
         return StepBits(*map(bits.as_uniform, bits.bits_at(self.streams[_ENVIRONMENT], times)))
 
+    def leap_stream(self, time: jax.Array) -> jax.Array:
+        """The words of a key for the leaps that start at a time."""
+        return jnp.stack(bits.bits_at(bits.streams(self.streams[_ENVIRONMENT], 1)[0], time))
+
     def plan_key(self, time: jax.Array) -> jax.Array:
         return bits.as_key(jnp.stack(bits.bits_at(self.streams[_PLANS], time)))
 

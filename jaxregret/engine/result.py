@@ -20,13 +20,15 @@ class Status(enum.IntFlag):
     PLANNER_NOT_CONVERGED = 1
     INVALID_ACTION = 2
     MDP_NOT_SOLVED = 4
+    LEAP_NOT_EXACT = 8
 
 
-def status_bits(*, converged: jax.Array, invalid_action: jax.Array, solved: jax.Array) -> jax.Array:
+def status_bits(*, converged: jax.Array, invalid_action: jax.Array, solved: jax.Array, exact: Any = True) -> jax.Array:
     return (
         Status.PLANNER_NOT_CONVERGED.value * ~converged
         + Status.INVALID_ACTION.value * invalid_action
         + Status.MDP_NOT_SOLVED.value * ~solved
+        + Status.LEAP_NOT_EXACT.value * jnp.logical_not(exact)
     ).astype(jnp.int32)
 
 
@@ -59,6 +61,10 @@ EXPLANATIONS = {
     Status.MDP_NOT_SOLVED: (
         "the MDP is invalid, or its optimal gain was not found, or its rewards overflowed, so the regret is NaN. "
         "Build it from concrete arrays to see what is wrong, or use jax.enable_x64"
+    ),
+    Status.LEAP_NOT_EXACT: (
+        "a leap overshot a limit, as fewer than one in 1e11 do, so the regret is NaN. It is not drawn again, since "
+        "that would bias the law"
     ),
 }
 

@@ -1,5 +1,6 @@
 """`simulate` and `sweep`: runs as pure functions."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,9 +8,11 @@ import jax
 
 from jaxregret.core import bits
 from jaxregret.core.derivatives import refuse_derivative
+from jaxregret.core.double_precision import call_in_double_precision
 from jaxregret.engine import loop
 from jaxregret.engine.calls import require_learner
 from jaxregret.engine.cautions import check_runs
+from jaxregret.engine.leaps import in_double_precision, widened
 from jaxregret.engine.logs import StepLog
 from jaxregret.engine.mdp_environment import MDPEnvironment, prepare
 from jaxregret.engine.measures import Measure, Measures, as_measures
@@ -38,6 +41,7 @@ def simulate(
     trajectory: bool = False,
     measures: Measures | None = None,
     schedule: str = "auto",
+    leap: bool = False,
 ) -> Run:
     """Run a learner on an MDP. The function is pure, so `jax.jit` and `jax.vmap` apply.
 
@@ -51,6 +55,9 @@ def simulate(
         measures: further things to record, by name: functions of a `measures.View`, or `measures.Measure`s.
         schedule: how a batch of runs executes. "map" takes one after another, "vmap" all in lockstep, and "kernel"
             gives each a thread of its own. "auto" is "map" on a CPU and "vmap" on an accelerator.
+        leap: draw the counts of each epoch at once, in double precision, which takes a learner such as UCRL2 to 1e15
+            steps in under a second. The run has the law of a stepped one, but other luck, and that luck depends on
+            the recorded times. Unless x64 is on, its arrays are NumPy's, or float32 inside your own jit.
 
     >>> import jaxregret as rg
     >>> run = simulate(rg.envs.riverswim(6), rg.learners.ucrl2(), jax.random.key(0), horizon=1000, times=[10, 100])
@@ -60,7 +67,15 @@ def simulate(
     if require_mdp(mdp).batch_shape or bits.as_words(key).ndim > 1:
         raise ValueError("simulate takes one MDP and one key; for batches use sweep or jax.vmap")
     return sweep(
-        mdp, learner, key, horizon=horizon, times=times, trajectory=trajectory, measures=measures, schedule=schedule
+        mdp,
+        learner,
+        key,
+        horizon=horizon,
+        times=times,
+        trajectory=trajectory,
+        measures=measures,
+        schedule=schedule,
+        leap=leap,
     )
 
 
@@ -74,6 +89,7 @@ def sweep(
     trajectory: bool = False,
     measures: Measures | None = None,
     schedule: str = "auto",
+    leap: bool = False,
 ) -> Run:
     """Run a learner on every MDP of a batch with every key, as one program. The arguments are those of `simulate`.
 
@@ -84,15 +100,24 @@ def sweep(
     >>> sweep(mdps, rg.learners.uniform(), jax.random.split(jax.random.key(1), 8), horizon=1000).regret.shape
     (3, 8, 100)
     """
-    recorded = recording_times(horizon, times)
-    measures = as_measures(measures) | ({"trajectory": _whole_trajectory(int(recorded[-1]))} if trajectory else {})
-    check_runs(require_mdp(mdps), [require_learner(learner)], int(recorded[-1]))
-    chosen, words = schedule_named(schedule), bits.as_words(keys)
+    with in_double_precision(leap):
+        recorded = recording_times(horizon, times, leap=leap)
+    chosen, words, measures = schedule_named(schedule), bits.as_words(keys), as_measures(measures)
+    if trajectory:
+        measures["trajectory"] = StepLog(1) if leap else _whole_trajectory(int(recorded[-1]))  # a leap refuses it
+    check_runs(require_mdp(mdps), [require_learner(learner)], int(recorded[-1]), leap=leap)
     # A separate call for the MDPs: in one with the learner, a vmap over learners would solve them for each.
     mdps = refuse_derivative(mdps, NO_DERIVATIVE)
     learner, measures = refuse_derivative((learner, measures), NO_DERIVATIVE)
-    # Outside a jit the solver is compiled apart, once for all learners.
-    runs = sweep_prepared(chosen, prepare(mdps), learner, measures, recorded, words)
+
+    def run(mdps: MDP, learner: Learner, measures: dict[str, Measure]) -> Run:
+        # Outside a jit the solver is compiled apart, once for all learners.
+        return sweep_prepared(chosen, prepare(mdps), learner, measures, recorded, words, leap=bool(leap))
+
+    if leap:
+        runs = call_in_double_precision(lambda: run(widened(mdps), widened(learner), widened(measures)))
+    else:
+        runs = run(mdps, learner, measures)
     return runs.replace(_times=tuple(recorded.tolist()))
 
 
@@ -102,7 +127,7 @@ def _whole_trajectory(horizon: int) -> Measure:
     return StepLog(horizon)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="leap")
 def sweep_prepared(
     schedule: Schedule,
     environments: MDPEnvironment,
@@ -110,11 +135,12 @@ def sweep_prepared(
     measures: dict[str, Measure],
     times: jax.Array,
     keys: jax.Array,
+    leap: bool = False,
 ) -> Run:
     """The sweep itself, on MDPs that are already prepared."""
 
     def runs_in(environment: MDPEnvironment) -> Run:
-        job = Job(environment, learner, loop.prepare_measures(measures, environment), times)
+        job = Job(environment, learner, loop.prepare_measures(measures, environment), times, leap)
         return _over_axes(lambda key: schedule.run(loop.whole_run, job, key), keys.ndim - 1)(keys)
 
     return _over_axes(runs_in, len(environments.mdp.batch_shape))(environments)

@@ -26,6 +26,7 @@ class Job(PyTree):
     learner: Learner
     measures: dict[str, Measure]
     times: jax.Array
+    leap: bool = static(default=False)
     code: Hashable = static(default=None)
 
 
@@ -38,6 +39,7 @@ class StepState(PyTree):
     notes: dict[str, Any]  # of each measure
     epoch_over: jax.Array
     invalid_action: jax.Array  # whether the learner ever named an action that does not exist
+    inexact_leap: Any = None  # in a run that leaps, whether one ever failed
 
     def experience(self, job: Job) -> Experience:
         known = job.environment.told(job.learner.knows, job.times[-1])

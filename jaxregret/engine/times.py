@@ -11,14 +11,20 @@ from jaxregret.core.checks import count, is_traced
 Times: TypeAlias = int | Sequence[float] | np.ndarray | jax.Array
 
 MOST_TIMES = 10**6
+LONGEST_LEAP = 4 * 10**15  # a leap counts in floats, which are exact up to 2**53
 
 
-def recording_times(horizon: float, times: Times) -> np.ndarray:
+def recording_times(horizon: float, times: Times, *, leap: bool = False) -> np.ndarray:
     """[K] increasing times that end at the horizon, given how many or which."""
     horizon = count("horizon", horizon)
+    if leap and horizon > LONGEST_LEAP:
+        raise ValueError(f"horizon {horizon} is above the limit of {LONGEST_LEAP:.0e} for leap=True")
     longest = np.iinfo(jax.dtypes.canonicalize_dtype(int)).max
     if horizon > longest:
-        raise ValueError(f"horizon {horizon} is above the limit of {longest}; under jax.enable_x64 it is 2**63 - 1")
+        raise ValueError(
+            f"horizon {horizon} is above the limit of {longest}; under jax.enable_x64 it is 2**63 - 1, "
+            f"and leap=True reaches {LONGEST_LEAP:.0e} quickly"
+        )
     if is_traced(times):
         raise TypeError("times fix the shape of arrays, so they cannot be traced: use a list or a NumPy array")
     size = min(count("times", times), horizon) if np.ndim(times) == 0 else np.size(times)

@@ -15,6 +15,7 @@ from jaxregret.ingredients.experience import Experience
 from jaxregret.ingredients.planners.protocol import Plan, Planner
 from jaxregret.ingredients.planners.value_iteration import DiscountedValueIteration
 from jaxregret.ingredients.regions.region import Region
+from jaxregret.learners.committed import has_the_step_of
 from jaxregret.learners.model_based import ModelBased
 from jaxregret.learners.protocol import Commitment, Learner
 from jaxregret.model.policy import as_policy, check_fits
@@ -31,9 +32,8 @@ class Fixed(Learner):
     def act(self, memory: None, experience: Experience, key: jax.Array) -> jax.Array:
         return follow(self.policy, experience.state, key)
 
-    def _commitment(self, memory: None, pairs: tuple[int, ...]) -> Commitment | None:
-        no_limit = jnp.full(pairs, jnp.iinfo(jnp.result_type(int)).max)
-        return Commitment(self.policy, no_limit) if self.policy.ndim == 1 else None
+    def _commitment(self, memory: None, mask: jax.Array) -> Commitment | None:
+        return _for_ever(self.policy, mask) if has_the_step_of(Fixed, self) else None
 
 
 class Uniform(Learner):
@@ -41,6 +41,13 @@ class Uniform(Learner):
 
     def act(self, memory: None, experience: Experience, key: jax.Array) -> jax.Array:
         return choose(key, read(experience.mask, experience.state))
+
+    def _commitment(self, memory: None, mask: jax.Array) -> Commitment | None:
+        return _for_ever(mask.astype(float), mask) if has_the_step_of(Uniform, self) else None
+
+
+def _for_ever(policy: jax.Array, mask: jax.Array) -> Commitment:
+    return Commitment(policy, jnp.full(mask.shape, jnp.iinfo(jnp.result_type(int)).max))
 
 
 class Dithered(Planner):

@@ -41,8 +41,8 @@ class CommittedLearner(Learner):
         pair = experience.state, read(policy, experience.state)
         return read(experience.visits, *pair) >= read(limits, *pair)
 
-    def _commitment(self, memory: Any, pairs: tuple[int, ...]) -> Commitment | None:
-        return self._checked(memory, pairs) if has_the_step_of(CommittedLearner, self) else None
+    def _commitment(self, memory: Any, mask: jax.Array) -> Commitment | None:
+        return self._checked(memory, mask.shape) if has_the_step_of(CommittedLearner, self) else None
 
     def _checked(self, memory: Any, pairs: tuple[int, ...]) -> Commitment:
         given = self.commitment(memory)

@@ -94,9 +94,9 @@ class ModelBased(Learner):
         # A random policy's next action is not drawn yet, so the epoch ends as soon as a pair has used up its limit.
         return rule.is_over(memory.limits, experience, transition.state, transition.action)
 
-    def _commitment(self, memory: Memory, pairs: tuple[int, ...]) -> Commitment | None:
+    def _commitment(self, memory: Memory, mask: jax.Array) -> Commitment | None:
         only_counts = type(self.epochs).is_over is CountingRule.is_over and not self.epochs.looks_back
-        is_committed = has_the_step_of(ModelBased, self) and only_counts and memory.plan.policy.ndim == 1
+        is_committed = has_the_step_of(ModelBased, self) and only_counts
         return Commitment(memory.plan.policy, memory.limits) if is_committed else None
 
     def _remembering(self, memories: dict[str, Any]) -> Self:

@@ -70,6 +70,9 @@ class Learner(Ingredient, abc.ABC):
         """[] whether the epoch ends with this step."""
         return False
 
-    def _commitment(self, memory: Any, pairs: tuple[int, ...]) -> Commitment | None:
-        """What `act`, `observe` and `should_replan` amount to until the next plan, if it is no more than that."""
+    def _commitment(self, memory: Any, mask: jax.Array) -> Commitment | None:
+        """What `act`, `observe` and `should_replan` amount to until the next plan, if it is no more than that.
+
+        The policy may be [S, A] weights. The epoch then ends right after a pair is played that reaches its limit.
+        """
         return None

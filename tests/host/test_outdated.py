@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import jaxregret as rg
+from jaxregret.host.running.execution import Execution
 from jaxregret.host.setup.cells import cells_of
 from jaxregret.host.setup.request import Request
 from jaxregret.ingredients.confidence import hoeffding
@@ -58,7 +59,8 @@ def defined(source=OWN_CODE):
 
 
 def outputs(names):
-    [cell] = cells_of(Request.of(RIVER, names["learner"], 4, 300, measures=names["measures"]), traces_all=True)
+    request = Request.of(RIVER, names["learner"], 4, 300, measures=names["measures"])
+    [cell] = cells_of(request, traces_all=True, call="")
     return cell.outputs
 
 
@@ -112,7 +114,7 @@ def test_a_global_that_changes_in_one_process_is_never_run_or_reused_as_it_was(t
     with pytest.raises(ValueError, match="they differ in your own code"):
         rg.merge([first, study(learners, seeds=[9])])
 
-    names["TABLE"][0] = 1  # in place
+    names["TABLE"] = names["TABLE"] + 1
     assert (study({"mine": names["learner"]})["visits"].sum("state") == [200, 100]).all()
 
 
@@ -144,6 +146,54 @@ def test_other_settings_under_one_label_are_computed_only_on_request(tmp_path, s
     assert steps_taken() == 6 * 300
     study({"c": UCRL2}, out=tmp_path, overwrite=True)
     assert rg.load(tmp_path)["learner"].to_numpy().tolist() == ["c"]
+
+
+def test_asking_for_fewer_may_shift_the_default_labels(tmp_path, steps_taken):
+    learners, envs = [UCRL2, rg.learners.ucrl2(scale=0.1)], [RIVER, rg.envs.riverswim(6, variant="bourel")]
+    study(UCRL2, envs, out=tmp_path)
+    whole = study(learners, envs, out=tmp_path)
+    steps_taken()
+    fewer = study(learners[1], envs[1:], out=tmp_path)
+    assert steps_taken() == 0
+    np.testing.assert_array_equal(fewer["regret"][0, 0], whole["regret"][1, 1])
+
+
+def test_an_overwrite_that_fails_loses_nothing(tmp_path, monkeypatch, steps_taken):
+    first = study(out=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(Execution, "_run_batch", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            study(rg.learners.ucrl2(delta=0.1), out=tmp_path, overwrite=True)
+    steps_taken()
+    xr.testing.assert_identical(rg.load(tmp_path), first)
+    xr.testing.assert_identical(study(out=tmp_path), first)
+    assert steps_taken() == 0
+
+
+def test_a_study_that_displaces_another_in_the_file_says_so(tmp_path, capsys):
+    study(out=tmp_path)
+    rg.study(RIVER, {"other": rg.learners.ucrl2(delta=0.1)}, seeds=2, horizon=300, out=tmp_path)
+    assert "now holds this study alone" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_code_that_only_its_trace_tells_apart_stays_apart_in_study_nc(tmp_path, steps_taken):
+    names = defined()
+    learners = {"a": names["learner"], "b": names["Mine"](lambda t: 0 * t)}
+    first = study(learners, out=tmp_path / "first")
+    assert not np.array_equal(*first["visits"])
+    rg.save(first, tmp_path / "traced" / "study.nc")
+    steps_taken()
+    xr.testing.assert_identical(study(learners, out=tmp_path / "traced"), first)
+    assert steps_taken() == 0
+    rg.save(first.assign_attrs(traces="{}"), tmp_path / "untraced" / "study.nc")
+    with pytest.warns(RuntimeWarning, match="were repeated and agree"):
+        xr.testing.assert_identical(study(learners, out=tmp_path / "untraced"), first)
+
+    edited = {"a": defined(OWN_CODE.replace("t + 0", "t + (t > 1000)"))["learner"]}  # no run of these shows it
+    rg.save(first, tmp_path / "edited" / "study.nc")
+    with pytest.raises(ValueError, match="the code of 'a', or something that it calls or reads, has changed"):
+        study(edited, out=tmp_path / "edited")
 
 
 def test_every_version_that_contributed_is_named(tmp_path, monkeypatch):

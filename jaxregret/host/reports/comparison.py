@@ -15,6 +15,7 @@ from jaxregret.host.reports.labels import plain
 from jaxregret.host.reports.selection import at_time, case_dims
 from jaxregret.host.reports.statistics import Statistic, confidence_level
 from jaxregret.host.reports.table import Table
+from jaxregret.host.setup.request import has_leapt
 
 FEWEST_SEEDS = 10
 
@@ -58,6 +59,7 @@ def compare(
     array([[-2., -2., -2.,  1.]])
     """
     values, time = at_time(dataset, metric, t)
+    has_leapt(dataset)  # refuses a mixture
     dims = case_dims(dataset)
     across = one_of("dimension", across, dims)
     others, seeds = [dim for dim in dims if dim != across], values.sizes["seed"]

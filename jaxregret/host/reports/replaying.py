@@ -1,6 +1,7 @@
 """`replay`: one run of a study again, with what happened in each of its epochs and steps."""
 
 import functools
+import uuid
 import warnings
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.core.checks import one_of
+from jaxregret.engine.leaps import in_double_precision
 from jaxregret.engine.logs import EpochLog, Epochs, StepLog
 from jaxregret.engine.measures import FunctionMeasure, View
 from jaxregret.engine.result import EXPLANATIONS, Run
@@ -50,7 +52,7 @@ def replay(
         point: for a grid, the value of each of its dimensions, such as `scale=0.1`.
 
     Returns:
-        Over `step`: `states`, `actions`, `rewards` and `next_states`.
+        Over `step`: `states`, `actions`, `rewards` and `next_states`, unless the run leapt.
 
         Over `epoch`: its `start` time, `length` and `first_state`; the `regret`, `gap_regret` and `visits` at its
         start; its own `plays` of each pair; and the learner's memory just after planning, as `memory` or
@@ -68,9 +70,17 @@ def replay(
     """
     stored = _one_run(results, {"learner": learner, "env": env, "seed": seed} | point)
     request = Request.of_results(stored.assign_attrs(measures="{}"))
+    if request.leap and steps is not None:
+        raise ValueError("a run that leapt has epochs, but no single steps to show")
+    with in_double_precision(request.leap):
+        replayed = _replayed(stored, request, steps, epochs)
+    return replayed.assign_coords({str(name): stored[name].item() for name in ("learner", "env", "seed", *point)})
+
+
+def _replayed(stored: xr.Dataset, request: Request, steps: range | None, epochs: range | None) -> xr.Dataset:
     [described], [player], horizon = request.envs.members, request.learners.members, request.horizon
     # A measure that records nothing, whose `call` keeps JAX from running a user's code as it was before an edit.
-    [cell] = cells_of(request, traces_all=False)
+    [cell] = cells_of(request, traces_all=False, call=uuid.uuid4().hex)
     today = {"code": FunctionMeasure(_nothing, cell.code((RUN,)))}
     key = jax.random.key(np.uint32(request.seeds[0]))
     mdp = described(key) if isinstance(described, Fresh) else described
@@ -79,8 +89,9 @@ def replay(
 
     def run(epochs: range) -> Run:
         log = EpochLog(_describe, 2 ** (len(epochs) - 1).bit_length(), epochs.start)  # few sizes, so few compilations
-        measures = {"epochs": log, "steps": StepLog(len(steps), steps.start)} | today
-        simulated = functools.partial(simulate, mdp, player, key, horizon=horizon, times=1, measures=measures)
+        measures = {"epochs": log} | today | ({} if request.leap else {"steps": StepLog(len(steps), steps.start)})
+        options: dict[str, Any] = {"times": request.times, "leap": True} if request.leap else {"times": 1}
+        simulated = functools.partial(simulate, mdp, player, key, horizon=horizon, measures=measures, **options)
         _require_room("epochs", sum(x.size for x in jax.tree.leaves(jax.eval_shape(simulated).measures["epochs"])))
         return jax.device_get(simulated())
 
@@ -93,22 +104,18 @@ def replay(
     _warn_unless_repeated(stored, repeated)
     if repeated.status:
         troubles = (text for flag, text in EXPLANATIONS.items() if repeated.status & flag.value)
-        warnings.warn(f"In this run, {'; and '.join(troubles)}.", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"In this run, {'; and '.join(troubles)}.", RuntimeWarning, stacklevel=3)
     kept = _stretch("epochs", wanted, int(repeated.epochs[-1]))
-    path = repeated.measures["steps"]
-    by_step = {
-        "states": path.states[:-1],
-        "actions": path.actions,
-        "rewards": path.rewards,
-        "next_states": path.states[1:],
-    }
+    by_step = {}
+    if (path := repeated.measures.get("steps")) is not None:
+        by_step = {"states": path.states[:-1], "actions": path.actions, "rewards": path.rewards}
+        by_step |= {"next_states": path.states[1:], "step": np.array(steps)}
     labels = {dim: list(names) for dim in _AXES if (names := getattr(mdp, f"{dim}_labels"))}
     return xr.Dataset(
         _by_epoch(repeated.measures["epochs"], len(kept))
         | {name: ("step", values) for name, values in by_step.items()}
         | {"gain": np.asarray(solve(mdp).gain)},
-        {"epoch": np.array(kept), "step": np.array(steps), **labels}
-        | {str(name): stored[name].item() for name in ("learner", "env", "seed", *point)},
+        {"epoch": np.array(kept), **labels},
         {"horizon": horizon},
     )
 
@@ -151,9 +158,10 @@ def _warn_unless_repeated(stored: xr.Dataset, run: Run) -> None:
     if "visits" in stored and not np.array_equal(stored["visits"].to_numpy()[:states, :actions], run.visits):
         warnings.warn(
             "The replay is not the stored run: their visits differ. Either the learner's code has changed, or another "
-            "device, schedule or version of jax broke a near-tie the other way.",
+            "device, schedule or version of jax broke a near-tie the other way. A run that leapt also needs all its "
+            "recorded times.",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
@@ -167,7 +175,7 @@ def _describe(view: View) -> dict[str, jax.Array]:
         is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
         name = f"memory_{jax.tree_util.keystr(path, simple=True, separator='_')}".rstrip("_")
         found[name] = jax.random.key_data(leaf) if is_key else leaf
-    if commitment := view.learner._commitment(view.memory, view.experience.mask.shape):
+    if commitment := view.learner._commitment(view.memory, view.experience.mask):
         found["policy"] = commitment.policy
     if plan := plan_in(view.memory):
         found |= {"policy": plan.policy, "converged": plan.converged, "optimistic_gain": low + (high - low) * plan.gain}

@@ -20,6 +20,8 @@ from jaxregret.engine.state import Job, RunState
 from jaxregret.host.setup.families import Fresh
 from jaxregret.model.mdp import MDP
 
+_LEAPING_IN_TURN = 4  # runs in a batch. They can pause only at recorded times, which may be seconds apart.
+
 
 class Batches(PyTree):
     """A schedule on some devices. With fresh MDPs, `own` holds the environment and the measures of each run."""
@@ -29,6 +31,8 @@ class Batches(PyTree):
 
     def size(self, env: MDP | Fresh, job: Job, seeds: int) -> int:
         """The number of places in a batch, from the memory that one run needs. The job is not yet prepared."""
+        if job.leap and not self.schedule.is_parallel:
+            return len(self.devices) * _LEAPING_IN_TURN
         key = np.zeros(2, np.uint32)
         if isinstance(env, Fresh):
             drawing = _drawn.trace(env, job.code, job.measures, key)

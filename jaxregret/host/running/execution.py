@@ -59,7 +59,7 @@ class Execution:
         self.cancelled, self.solving, self.keeping = threading.Event(), threading.Lock(), threading.Lock()
         self.environments: dict[Any, Any] = {}
         self.sizes: dict[Task, int] = {}
-        self.steps_per_call: dict[Task, float] = {}
+        self.stops_per_call: dict[Task, float] = {}
         self.last_read: dict[Part, Arrays | None] = {}
 
     def run(self, tasks: list[Task]) -> None:
@@ -117,14 +117,15 @@ class Execution:
         state, now = self._resumed(task, seeds, places, self.batches.start(job, own, keys))
         try:
             while now < horizon:
-                allowed = self.steps_per_call.get(task, FIRST_STEPS_PER_CALL)
-                stride, began = min(math.ceil(allowed / len(seeds)), horizon - now), time.monotonic()
+                allowed = self.stops_per_call.get(task, 1 if self.request.leap else FIRST_STEPS_PER_CALL)
+                ahead = self._stops_after(now)[: math.ceil(allowed / len(seeds))]
+                stride, began = int(ahead[-1]) - now, time.monotonic()
                 until = np.zeros(size, int)  # a new array: JAX may reuse its int32 copy of one that it has seen
                 until[places] = now + stride
                 state = jax.block_until_ready(self.batches.advance(job, own, state, until))
                 ended, now = time.monotonic(), now + stride
-                at_this_pace = stride * len(seeds) * SECONDS_PER_CALL / max(ended - began, 1e-6)
-                self.steps_per_call[task] = min(max(at_this_pace, allowed / 2), allowed * 8)
+                at_this_pace = len(ahead) * len(seeds) * SECONDS_PER_CALL / max(ended - began, 1e-6)
+                self.stops_per_call[task] = min(max(at_this_pace, allowed / 2), allowed * 8)
                 self.on_steps(stride * len(seeds))
                 is_cancelled = self.cancelled.is_set()
                 if self.folder and now < horizon and (is_cancelled or ended >= next_save):
@@ -153,6 +154,11 @@ class Execution:
         with self.keeping:
             self.keep(task, self._part(task, seeds, now, has_states=has_states), arrays)
 
+    def _stops_after(self, now: int) -> range | np.ndarray:
+        """The later times at which a run can pause."""
+        times = self.request.times
+        return times[times > now] if self.request.leap else range(now + 1, self.request.horizon + 1)
+
     def _part(self, task: Task, seeds: np.ndarray, steps: int, *, has_states: bool) -> Part:
         cell, outputs = task.cell, {name: task.cell.outputs[name] for name in task.outputs}
         names = cell.learner.name, cell.env.name
@@ -162,8 +168,11 @@ class Execution:
         """The batch at its saved states, and their step. If a file turns out to be damaged, it starts from step 0."""
         times = self.request.times[self.request.times <= task.steps]
         saved: dict[str, list] = {name: [] for name in task.saved}
+        lowest, highest = int(seeds.min()), int(seeds.max())
         for name, parts in task.saved.items():
             for part, its_name in parts:
+                if part.seed_range.start > highest or part.seed_range.stop <= lowest:
+                    continue
                 _, ours, theirs = np.intersect1d(seeds, part.seeds, assume_unique=True, return_indices=True)
                 if not len(ours):
                     continue
@@ -185,7 +194,7 @@ class Execution:
         """Without its environment, and with its measures not yet prepared."""
         cell = task.cell
         measures = {name: cell.measures[name] for name in task.outputs[1:]}
-        return Job(None, cell.learner.value, measures, self.request.times, cell.code(task.outputs))  # type: ignore[arg-type]
+        return Job(None, cell.learner.value, measures, self.request.times, self.request.leap, cell.code(task.outputs))  # type: ignore[arg-type]
 
     def _job(self, task: Task, keys: np.ndarray) -> tuple[Job, Any]:
         job, env = self._bare_job(task), task.cell.env

@@ -15,7 +15,7 @@ import numpy as np
 from jaxregret.host.running.tasks import Task, answers, lacks
 from jaxregret.host.setup import versions
 from jaxregret.host.setup.cells import RUN, Cell
-from jaxregret.host.setup.request import Request
+from jaxregret.host.setup.request import Request, precision
 from jaxregret.host.storage.folder import Folder
 from jaxregret.host.storage.parts import RESULTS, Arrays, Part, results_at
 from jaxregret.host.storage.study_file import drop_from_study_file
@@ -25,15 +25,17 @@ REPEATED_SEEDS = 4  # of each cell
 Execute: TypeAlias = Callable[[list[Task], Callable[[Task, Part, Arrays], None]], None]
 
 
-class _Outdated(NamedTuple):
+class Outdated(NamedTuple):
     part: Part
     dim: str
     label: str
     reason: str
 
 
-def settle(folder: Folder, request: Request, cells: list[Cell], execute: Execute, *, overwrite: bool) -> bool:
-    """Refuse the request if the folder has outdated parts, or else remove them. Returns whether study.nc is sound.
+def find_outdated(
+    folder: Folder, request: Request, cells: list[Cell], execute: Execute, *, overwrite: bool
+) -> tuple[list[Outdated], bool]:
+    """The outdated parts, which are refused unless they may be replaced, and whether the rest of study.nc is sound.
 
     A measure that has changed is simply one that is missing, but study.nc may hold its old values.
     """
@@ -50,24 +52,32 @@ def settle(folder: Folder, request: Request, cells: list[Cell], execute: Execute
             f"{folder.path} holds a different study: {listed}. Give what is new a label of its own, or compute it in "
             "place of the old with overwrite=True or --overwrite, which keeps the rest"
         )
+    return outdated, is_sound
+
+
+def remove_outdated(folder: Folder, outdated: list[Outdated]) -> None:
+    """Called once what replaces them is stored, so that a study that fails loses nothing."""
     # First from study.nc, since its runs would otherwise be imported again.
     drop_from_study_file(folder.path, {dim: {x.label for x in outdated if x.dim == dim} for dim in ("learner", "env")})
     for each in outdated:
         folder.remove(each.part)
-    return is_sound
 
 
-def _with_other_settings(folder: Folder, request: Request) -> Iterator[_Outdated]:
+def _with_other_settings(folder: Folder, request: Request) -> Iterator[Outdated]:
     for index, grid in enumerate((request.learners, request.envs)):
-        wanted, named = {member.settings for member in grid.distinct}, {member.name: member for member in grid.distinct}
+        wanted, held = {x.settings for x in grid.distinct}, {getattr(part.origin, grid.dim) for part in folder.files}
+        # One that the folder has under another name is not new. Asking for fewer shifts a default label, like mdp[0].
+        new = {member.name: member for member in grid.distinct if member.settings not in held}
         for part in folder.files:
-            if (member := named.get(part.names[index])) and getattr(part.origin, grid.dim) not in wanted:
-                hint = versions.sampler_hint(part.versions, versions.current())
+            if (member := new.get(part.names[index])) and getattr(part.origin, grid.dim) not in wanted:
                 reason = "the learner {} has other settings" if grid.dim == "learner" else "the MDP {} differs"
-                yield _Outdated(part, grid.dim, member.label, reason.format(repr(member.name)) + hint * index)
+                hint = versions.sampler_hint(part.versions, versions.current()) * index
+                if part.origin.precision != precision():
+                    hint = f" (its runs are in {part.origin.precision}, and these in {precision()}; leaps need float64)"
+                yield Outdated(part, grid.dim, member.label, reason.format(repr(member.name)) + hint)
 
 
-def _edited(folder: Folder, cells: list[Cell], claimed: set[Part]) -> Iterator[_Outdated]:
+def _edited(folder: Folder, cells: list[Cell], claimed: set[Part]) -> Iterator[Outdated]:
     for cell in cells:
         for part in folder.parts(cell.origin):
             if part not in claimed and _has_names_of(cell, part) and _is_edit(part, cell, RUN):
@@ -84,14 +94,14 @@ def _has_names_of(cell: Cell, part: Part) -> bool:
     return part.names == (cell.learner.name, cell.env.name)
 
 
-def _outdated(part: Part, cell: Cell, reason: str) -> _Outdated:
+def _outdated(part: Part, cell: Cell, reason: str) -> Outdated:
     dim, member = ("env", cell.env) if cell.env.is_users and not cell.learner.is_users else ("learner", cell.learner)
-    return _Outdated(part, dim, member.label, reason.format(repr(member.name)))
+    return Outdated(part, dim, member.label, reason.format(repr(member.name)))
 
 
 def _repeat_samples(
     folder: Folder, request: Request, cells: list[Cell], claimed: set[Part], execute: Execute
-) -> tuple[list[_Outdated], bool]:
+) -> tuple[list[Outdated], bool]:
     """Repeat some runs of the parts that have another trace. Returns those that fail, and if all measures pass."""
     samples = dict(sample for cell in cells for sample in _samples(folder, request, cell, claimed))
     differing: dict[Task, set[str]] = collections.defaultdict(set)
@@ -121,7 +131,7 @@ def _repeat_samples(
             f"version, or the code has a callback. Up to {REPEATED_SEEDS} runs of each cell were repeated and agree, "
             "so all are used. If you have made an edit that changes only some runs, use a new folder.",
             RuntimeWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
     return outdated, all(RUN in names or not names for names in differing.values())
 

@@ -118,7 +118,7 @@ def warn_of_failures(dataset: xr.Dataset) -> None:
         ]
         if cases:
             more = f" and {len(cases) - 3} more cases" if len(cases) > 3 else ""
-            warnings.warn(f"In {'; '.join(cases[:3])}{more}, {explanation}.", RuntimeWarning, stacklevel=4)
+            warnings.warn(f"In {'; '.join(cases[:3])}{more}, {explanation}.", RuntimeWarning, stacklevel=5)
 
 
 def collect(folder: Folder, results: Results) -> None:

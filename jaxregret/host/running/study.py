@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import time
+import uuid
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from tqdm import TqdmWarning
 
 from jaxregret.core.checks import count, one_of
 from jaxregret.engine.cautions import check_runs
+from jaxregret.engine.leaps import in_double_precision
 from jaxregret.engine.measures import Measures
 from jaxregret.engine.schedule import schedule_named
 from jaxregret.engine.times import Times
@@ -23,7 +25,7 @@ from jaxregret.host.running import processes
 from jaxregret.host.running.batches import Batches
 from jaxregret.host.running.cluster import warn_of_idle_gpus
 from jaxregret.host.running.execution import Execution, usable_cores
-from jaxregret.host.running.outdated import settle
+from jaxregret.host.running.outdated import Outdated, find_outdated, remove_outdated
 from jaxregret.host.running.results import Results, collect, warn_of_failures
 from jaxregret.host.running.tasks import Task, missing, reuse_in_words
 from jaxregret.host.setup.cells import RUN, Cell, cells_of
@@ -31,12 +33,18 @@ from jaxregret.host.setup.configuration import as_json, digest
 from jaxregret.host.setup.request import Envs, Learners, Request, Seeds
 from jaxregret.host.storage.folder import Folder
 from jaxregret.host.storage.importing import import_journals, import_study
+from jaxregret.host.storage.netcdf import STUDY_FILE
 from jaxregret.host.storage.parts import Arrays, Part
 from jaxregret.host.storage.study_file import held_labels, update_study_file
 
 # In a notebook without ipywidgets tqdm falls back to a bar of text, which needs no warning.
 with warnings.catch_warnings(action="ignore", category=TqdmWarning):
     from tqdm.auto import tqdm
+
+_NARROWER = (
+    "{} now holds this study alone, since it does not make one table with the one before. The folder keeps the runs of "
+    "both, so asking for the earlier one again computes nothing."
+)
 
 
 def study(
@@ -55,6 +63,7 @@ def study(
     progress: bool = True,
     keep_states: bool = True,
     results_on: str = "all",
+    leap: bool = False,
 ) -> xr.Dataset:
     """Run every learner on every environment with every seed, on all cores, devices and hosts.
 
@@ -65,7 +74,7 @@ def study(
             They may differ in size.
         learners: a learner or `vary(...)`; or a list, or a dict from labels.
         seeds: how many, counting from 0; or a range or list of them.
-        horizon, times, measures, schedule: as in `simulate`.
+        horizon, times, measures, schedule, leap: as in `simulate`.
         out: a folder that keeps the work as it is done, and in the end holds study.nc. Whatever it holds already is
             not computed again, so a study can gain learners, environments, seeds, measures and steps.
         overwrite: whether to compute anew a learner or an environment that the folder holds with other settings or
@@ -81,13 +90,13 @@ def study(
         seed); `visits`, also over state and action; and `gain` over env. A grid's dimensions come after env.
     """
     options = Options(out, overwrite, schedule, devices, workers, progress, keep_states, results_on)
-    return run_request(Request.of(envs, learners, seeds, horizon, times, measures), options)
+    return run_request(Request.of(envs, learners, seeds, horizon, times, measures, leap), options)
 
 
 def rerun(dataset: xr.Dataset, *, seeds: Seeds | None = None, **options: Any) -> xr.Dataset:
     """Run a study again from the configuration in its results, with the same seeds or with others.
 
-    The options are those of `study` from `out` on. A learner of your own must be defined before this is called.
+    The options are those of `study` from `out` to `results_on`. A learner of your own must be defined first.
     """
     for name in options:
         one_of("option", name, [field.name for field in dataclasses.fields(Options)])
@@ -109,23 +118,28 @@ class Options:
 
 
 def run_request(request: Request, options: Options) -> xr.Dataset:
+    with in_double_precision(request.leap):
+        return _run(request, options)
+
+
+def _run(request: Request, options: Options) -> xr.Dataset:
     """The request, its cells, those that are missing, run, store, assemble."""
     execution = functools.partial(Execution, request, *_resources(options))
     to_all, is_first = one_of("results_on", options.results_on, ("all", "first")) == "all", processes.is_first()
     examples, learners = request.examples, [learner.value for learner in request.learners.distinct]
     for env in request.envs.distinct:
-        check_runs(examples[env.places[0]], learners, request.horizon)
+        check_runs(examples[env.places[0]], learners, request.horizon, leap=request.leap)
     folder = None if options.out is None else Folder(options.out)
-    cells = cells_of(request, traces_all=folder is not None)
+    cells = cells_of(request, traces_all=folder is not None, call=processes.exchange(uuid.uuid4().hex)[0])
     results = Results(request, cells) if to_all or is_first else None
     if jax.process_count() > 1:
         warn_of_idle_gpus()
-        asked = [[cell.origin for cell in cells], request.measures, request.seeds, request.times, to_all, not folder]
+        asked = [[(cell.origin, cell.outputs) for cell in cells], request.seeds, request.times, to_all, not folder]
         processes.require_agreement(digest(as_json(asked)), folder.path if folder else None)
 
     with processes.together():
         if folder and results and is_first:
-            replaces = _take_stock(folder, results, execution, options.overwrite)
+            outdated, replaces = _take_stock(folder, results, execution, options.overwrite)
             is_new = options.overwrite or not results.is_whole
     if folder and not is_first:
         folder.scan()
@@ -158,26 +172,31 @@ def run_request(request: Request, options: Options) -> xr.Dataset:
             _collect_from_others(folder, cells, results, to_hand_over, to_all=to_all)
         dataset = results.dataset() if results else request.skeleton()
         if folder and is_first:
-            update_study_file(folder.path, dataset, is_new=is_new, replaces=replaces)
+            remove_outdated(folder, outdated)
+            is_narrower = update_study_file(folder.path, dataset, is_new=is_new, replaces=replaces)
+            if is_narrower and options.progress:
+                print(_NARROWER.format(folder.path / STUDY_FILE), file=sys.stderr)
     if results:
         warn_of_failures(dataset)
     return dataset
 
 
-def _take_stock(folder: Folder, results: Results, execution: Callable[..., Execution], overwrite: bool) -> bool:
-    """Bring the folder up to date, and take the results that it has. Returns whether to replace study.nc whole."""
+def _take_stock(
+    folder: Folder, results: Results, execution: Callable[..., Execution], overwrite: bool
+) -> tuple[list[Outdated], bool]:
+    """Take the results that the folder has. Returns its outdated parts, and whether to replace study.nc whole."""
     folder.remove_abandoned_drafts()
     folder.scan()
     if (labels := held_labels(folder.path)) is not None:
-        import_study(folder, labels)
+        import_study(folder, labels, results.cells)
     import_journals(folder, results.request, labels, overwrite=overwrite)
-    is_sound = settle(
+    outdated, is_sound = find_outdated(
         folder, results.request, results.cells, lambda tasks, keep: execution(keep).run(tasks), overwrite=overwrite
     )
     collect(folder, results)
     grids = results.request.learners, results.request.envs
     has_other_labels = labels is not None and not all(np.isin(grid.labels, labels[grid.dim]).all() for grid in grids)
-    return not is_sound or (overwrite and has_other_labels)
+    return outdated, not is_sound or (overwrite and has_other_labels)
 
 
 def _collect_from_others(

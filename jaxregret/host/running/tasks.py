@@ -30,10 +30,14 @@ class Task:
 
 def answers(part: Part, request: Request, cell: Cell, name: str) -> bool:
     """Whether a part's results for an output are at the horizon and the times that are asked for."""
-    has_times = (
-        np.array_equal(part.times, request.times) if cell.outputs[name].finish else part.has_recorded(request.times)
-    )
+    has_times = np.array_equal(part.times, request.times) if cell.outputs[name].finish else _has_times(part, request)
     return part.is_finished and part.steps == request.horizon and has_times
+
+
+def _has_times(part: Part, request: Request) -> bool:
+    """Whether it has each wanted time that its runs have passed. Any other time would have cut a leap short."""
+    wanted, recorded = request.times[request.times <= part.steps], part.times[part.times <= part.steps]
+    return np.array_equal(wanted, recorded) if request.leap else bool(np.isin(wanted, recorded).all())
 
 
 def finished_parts(folder: Folder, request: Request, cell: Cell, name: str) -> Iterator[tuple[Part, str]]:
@@ -77,7 +81,7 @@ def _resumable(folder: Folder, request: Request, cell: Cell, name: str) -> list[
     return [
         (part, its_name)
         for part in folder.parts(cell.origin)
-        if part.has_states and part.steps <= request.horizon and part.has_recorded(request.times)
+        if part.has_states and part.steps <= request.horizon and _has_times(part, request)
         if part.times[-1] == request.horizon or not cell.knows_horizon
         for its_name, held in part.outputs.items()
         if (held.settings, held.trace) == (wanted.settings, wanted.trace)
@@ -107,7 +111,9 @@ def reuse_in_words(folder: Folder, request: Request, cells: list[Cell], tasks: l
 
 
 def _why_not(part: Part, request: Request, task: Task) -> str:
-    if not part.has_recorded(request.times):
+    if not _has_times(part, request):
+        if request.leap:
+            return "runs that leap depend on their recorded times. To go on, give `times` that add only later ones"
         lacking = np.setdiff1d(request.times, part.times)[0]
         return f"they did not record t = {lacking:,}. To go on, give `times` that add only later ones"
     if task.cell.knows_horizon and part.times[-1] != request.horizon:

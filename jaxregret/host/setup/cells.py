@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 import json
-import uuid
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -22,7 +21,8 @@ from jaxregret.host.setup.request import Request, precision
 from jaxregret.host.setup.traces import Program
 
 RUN = ""  # the name of the output that every run has. The other outputs are the measures.
-_CALLBACK = "callback "
+# How a trace starts that does not show all that is computed. What follows keeps apart the runs that may differ.
+INCOMPLETE = "incomplete "
 
 
 class Origin(NamedTuple):
@@ -34,7 +34,7 @@ class Origin(NamedTuple):
 
 
 class Output(NamedTuple):
-    """What is computed for the run itself, or for one measure. An empty trace is one that is not known.
+    """What is computed for the run itself, or for one measure. A trace is empty if nothing needed it.
 
     Attributes:
         settings: a digest of the measure's.
@@ -49,7 +49,7 @@ class Output(NamedTuple):
     @property
     def is_complete(self) -> bool:
         """Whether the trace shows all that is computed."""
-        return bool(self.trace) and not self.trace.startswith(_CALLBACK)
+        return bool(self.trace) and not self.trace.startswith(INCOMPLETE)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,8 +82,11 @@ class Cell:
         return tuple(self.outputs[name] for name in names if name in self.users_outputs) or None
 
 
-def cells_of(request: Request, *, traces_all: bool) -> list[Cell]:
-    """A user's own code is always traced. That of jaxregret need only be if the runs are kept in a folder."""
+def cells_of(request: Request, *, traces_all: bool, call: str) -> list[Cell]:
+    """A user's own code is always traced. That of jaxregret need only be if the runs are kept in a folder.
+
+    `call` is a text that no other call has. It stands for code behind a callback, which may have changed at any time.
+    """
     # The trace says when a function has changed, so it need not compile anew in each call.
     measures = {
         name: measure.replace(call=None) if isinstance(measure, FunctionMeasure) else measure
@@ -91,10 +94,10 @@ def cells_of(request: Request, *, traces_all: bool) -> list[Cell]:
     }
     settings = {RUN: ""} | {name: settings_digest(as_json(measure)) for name, measure in measures.items()}
     users_measures = {name for name, measure in measures.items() if has_users_code(measure)}
-    today, times = object(), digest(as_json(request.times))
+    today, times, numbers = object(), digest(as_json(request.times)), itertools.count()
 
     def traced(program: Program, name: str) -> Output:
-        measure, trace = measures.get(name), _CALLBACK + uuid.uuid4().hex
+        measure, trace = measures.get(name), f"{INCOMPLETE}{call} {next(numbers)}"
         finish = times if measure and type(measure).finish is not Measure.finish else ""
         with contextlib.suppress(CallbackError):
             if measure is None:
@@ -112,7 +115,7 @@ def cells_of(request: Request, *, traces_all: bool) -> list[Cell]:
     cells: dict[tuple[str, str, Output], Cell] = {}
     for env, learner in itertools.product(request.envs.distinct, request.learners.distinct):
         is_users = env.is_users or learner.is_users
-        outputs = outputs_of(Program.of(env.value, learner.value, today if is_users else None))
+        outputs = outputs_of(Program.of(env.value, learner.value, request.leap, today if is_users else None))
         new = Cell(learner, env, measures, outputs, set(outputs) if is_users else users_measures, [])
         cell = cells.setdefault((learner.settings, env.settings, outputs[RUN]), new)
         cell.places.extend(itertools.product(learner.places, env.places))
@@ -120,23 +123,30 @@ def cells_of(request: Request, *, traces_all: bool) -> list[Cell]:
 
 
 def users_traces(cells: list[Cell]) -> dict[str, str]:
-    """The attribute by which `merge` notices that a user's code was edited between two studies.
+    """The attribute by which `merge` notices that a user's code was edited between two studies."""
+    traces = {
+        key: cell.outputs[name].trace + cell.outputs[name].finish
+        for cell in cells
+        for name, key in trace_keys(cell).items()
+    }
+    return {"traces": json.dumps(traces, sort_keys=True)} if traces else {}
+
+
+def trace_keys(cell: Cell) -> dict[str, str]:
+    """For each output that a user's code takes part in, its key in that attribute.
 
     A learner has one trace for all MDPs of one shape and one kind of noise, so they share a key. A key is JSON: the
     learner's label, that of an environment with a user's code, and a digest of the rest and of the versions.
     """
-    traces, traced_by = {}, versions.current() | {"backend": ""}
-    for cell in (cell for cell in cells if cell.users_outputs):
-        env, kind = cell.env.value, [cell.env.name, cell.env.settings]
-        if not isinstance(env, Fresh) and not cell.env.is_users:
-            noise = env.noise if isinstance(env.noise, str) else type(env.noise).__name__
-            kind = [noise, *(str(np.shape(leaf)) for leaf in jax.tree.leaves(env))]
-        for name, output in cell.outputs.items():
-            if name in cell.users_outputs and output.is_complete:
-                rest = digest(
-                    as_json([cell.learner.name, cell.learner.settings, kind, name, output.settings, traced_by])
-                )
-                traces[as_json([cell.learner.label, cell.env.label * cell.env.is_users, rest])] = (
-                    output.trace + output.finish
-                )
-    return {"traces": json.dumps(traces, sort_keys=True)} if traces else {}
+    if not cell.users_outputs:
+        return {}
+    env, kind, traced_by = cell.env.value, [cell.env.name, cell.env.settings], versions.current() | {"backend": ""}
+    if not isinstance(env, Fresh) and not cell.env.is_users:
+        noise = env.noise if isinstance(env.noise, str) else type(env.noise).__name__
+        kind = [noise, *(str(np.shape(leaf)) for leaf in jax.tree.leaves(env))]
+
+    def key(name: str) -> str:
+        rest = [cell.learner.name, cell.learner.settings, kind, name, cell.outputs[name].settings, traced_by]
+        return as_json([cell.learner.label, cell.env.label * cell.env.is_users, digest(as_json(rest))])
+
+    return {name: key(name) for name in cell.users_outputs if cell.outputs[name].is_complete}

@@ -22,6 +22,9 @@ from jaxregret.host.setup.families import Fresh, is_ours
 ALIASES: dict[str, str] = {}
 # For the same reason, a field that a released class has gained is stored only if it is not None.
 _ADDED_FIELDS = {"MDP.outcomes", "PairedRegret.sampler", "ValueLoss.unit_means"}
+# In a learner's configuration, this key says that its runs leapt. No field can have its name.
+_LEAPS = "runs leap"
+DIGEST_LENGTH = 16
 
 
 def as_json(part: Any) -> str:
@@ -29,12 +32,20 @@ def as_json(part: Any) -> str:
 
 
 def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def settings_digest(configuration: str) -> str:
     """The same for a configuration of either format. Format 1 held digests of a user's bytecode."""
     return digest(re.sub(r',"code digest":"\w+"', "", configuration))
+
+
+def marked_as_leaping(configuration: str) -> str:
+    return f'{configuration[:-1]},"{_LEAPS}":true}}'
+
+
+def leaps(configuration: str) -> bool:
+    return configuration.endswith(f'"{_LEAPS}":true}}')
 
 
 def has_users_code(part: Any) -> bool:
@@ -124,7 +135,7 @@ def _built(plain: Any, classes: dict[str, type], *, is_static: bool = False) -> 
             "again; a function has to be passed to `study` anew"
         )
     fields = _stored_fields(classes[kind])
-    if unknown := sorted(plain.keys() - fields.keys() - {"type", "code digest"}):
+    if unknown := sorted(plain.keys() - fields.keys() - {"type", "code digest", _LEAPS}):
         raise ValueError(
             f"the study set {', '.join(unknown)} in {kind}, whose fields are now {', '.join(fields) or 'none'}. "
             "Run it with the version of the class, or of jaxregret, that saved it"

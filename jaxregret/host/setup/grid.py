@@ -12,7 +12,8 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.engine.calls import require_learner
-from jaxregret.host.setup.configuration import as_json, from_json, has_users_code, settings_digest
+from jaxregret.engine.leaps import widened
+from jaxregret.host.setup.configuration import as_json, from_json, has_users_code, marked_as_leaping, settings_digest
 from jaxregret.host.setup.families import Fresh, Varied
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.edges import require_solvable
@@ -56,6 +57,7 @@ class Grid:
     labels: list[str]
     axes: dict[str, list[Any]]
     members: list[Any]
+    leap: bool = False
 
     @classmethod
     def of_envs(cls, envs: Any) -> "Grid":
@@ -101,6 +103,12 @@ class Grid:
             raise ValueError(f"the grid has {size:,} points for {dim}, above the limit of {MOST_MEMBERS:,}")
         return cls(dim, labels, axes, [member for _, each in named for member in _over_grid(each, axes, require)])
 
+    def for_leaps(self) -> "Grid":
+        """The same in double precision. A fresh MDP is copied, so that it draws its example anew."""
+        distinct = {id(member): member for member in self.members}
+        wide = {key: dataclasses.replace(x) if isinstance(x, Fresh) else widened(x) for key, x in distinct.items()}
+        return dataclasses.replace(self, members=[wide[id(member)] for member in self.members], leap=True)
+
     @property
     def dims(self) -> tuple[str, ...]:
         return self.dim, *self.axes
@@ -125,6 +133,8 @@ class Grid:
         ]
         value, label = self.members[places[0]], self.labels[rows[0]]
         configuration = value if isinstance(value, str) else as_json(value)
+        if self.leap and self.dim == "learner":
+            configuration = marked_as_leaping(configuration)
         return Member(value, label, ", ".join([label, *sorted(point)]), configuration, places)
 
     @functools.cached_property

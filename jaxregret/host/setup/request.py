@@ -10,10 +10,11 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.core.checks import count
+from jaxregret.engine.leaps import in_double_precision, widened
 from jaxregret.engine.measures import Measure, Measures, as_measures
 from jaxregret.engine.times import Times, recording_times
 from jaxregret.host.setup import versions
-from jaxregret.host.setup.configuration import as_json, from_json
+from jaxregret.host.setup.configuration import as_json, from_json, leaps
 from jaxregret.host.setup.families import Fresh, Varied
 from jaxregret.host.setup.grid import Grid, refuse_repeats
 from jaxregret.host.setup.memory import memory_limit
@@ -50,26 +51,34 @@ class Request:
         horizon: float,
         times: Times = 100,
         measures: Measures | None = None,
+        leap: bool = False,
     ) -> "Request":
         grids = Grid.of_envs(envs), Grid.of_learners(learners)
-        request = cls(*grids, np.arange(0), recording_times(horizon, times), as_measures(measures))
+        with in_double_precision(leap):
+            request = cls(*grids, np.arange(0), recording_times(horizon, times, leap=leap), as_measures(measures))
+            request = (request._for_leaps() if leap else request).with_seeds(seeds)
         names = [*NAMES_IN_USE, *request.envs.axes, *request.learners.axes, *request.measures]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two things in the study are named {name!r}: rename a grid's argument or a measure")
             if not isinstance(name, str) or not is_storable(name):
                 raise ValueError(f"a saved study cannot hold the name {name!r}: {NAME_ADVICE}")
-        return request.with_seeds(seeds)
+        return request
 
     @classmethod
     def of_results(cls, dataset: xr.Dataset, seeds: Seeds | None = None) -> "Request":
         """The request that gave a study's results."""
-        if (stored := require_results(dataset).attrs["precision"]) != precision():
-            raise ValueError(f"the study ran in {stored}, so it needs jax.enable_x64({stored == 'float64'})")
-        grids = Grid.of_results(dataset, "env"), Grid.of_results(dataset, "learner")
-        times = np.union1d(dataset["t"], [dataset.attrs["horizon"]])
-        request = cls(*grids, np.arange(0), times, from_json(dataset.attrs["measures"]))
-        return request.with_seeds(np.ravel(dataset["seed"]) if seeds is None else seeds)
+        with in_double_precision(leap := has_leapt(require_results(dataset))):
+            if (stored := dataset.attrs["precision"]) != precision():
+                raise ValueError(f"the study ran in {stored}, so it needs jax.enable_x64({stored == 'float64'})")
+            grids = Grid.of_results(dataset, "env"), Grid.of_results(dataset, "learner")
+            times = np.union1d(dataset["t"], [dataset.attrs["horizon"]])
+            request = cls(*grids, np.arange(0), times, from_json(dataset.attrs["measures"]))
+            request = request._for_leaps() if leap else request
+            return request.with_seeds(np.ravel(dataset["seed"]) if seeds is None else seeds)
+
+    def _for_leaps(self) -> "Request":
+        return Request(self.envs.for_leaps(), self.learners.for_leaps(), self.seeds, self.times, widened(self.measures))
 
     def with_seeds(self, seeds: Any) -> "Request":
         if _is_key(seeds):
@@ -84,6 +93,11 @@ class Request:
         _warn_if_meant_as_range(seeds)
         self.refuse_unless_it_fits(runs)
         return dataclasses.replace(self, seeds=_seed_numbers(np.arange(runs) if is_count else seeds))
+
+    @property
+    def leap(self) -> bool:
+        """Whether the runs leap. All work on the request must then be `in_double_precision`."""
+        return self.learners.leap
 
     @property
     def horizon(self) -> int:
@@ -107,7 +121,8 @@ class Request:
                 "measures": as_json(self.measures),
                 **versions.joined([versions.current()]),
                 "precision": precision(),
-            },
+            }
+            | ({"leap": 1} if self.leap else {}),
         )
 
     def refuse_unless_it_fits(self, seeds: int, numbers: int = 0) -> None:
@@ -127,6 +142,17 @@ def require_results(dataset: Any) -> xr.Dataset:
     if not isinstance(dataset, xr.Dataset) or "precision" not in dataset.attrs or "env_config" not in dataset.coords:
         raise TypeError("expected the Dataset that study or load returns, with its attributes and coordinates")
     return dataset
+
+
+def has_leapt(dataset: xr.Dataset) -> bool:
+    """By the learners' configurations, which outlast an `xarray.concat`."""
+    kinds = set(map(leaps, np.ravel(dataset.coords.get("learner_config", []))))
+    if len(kinds) > 1:
+        raise ValueError(
+            "some of these runs leapt and some stepped. They have one law but not the same luck, so a seed of one "
+            "cannot be paired with that seed of the other: select one kind"
+        )
+    return True in kinds
 
 
 def is_storable(name: str) -> bool:

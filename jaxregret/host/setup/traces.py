@@ -39,13 +39,14 @@ class Program:
     structure: Any
     shapes: tuple[jax.ShapeDtypeStruct, ...]
     fresh: Fresh | None
+    leap: bool
     version: Hashable
 
     @classmethod
-    def of(cls, env: MDP | Fresh, learner: Learner, version: Hashable) -> "Program":
+    def of(cls, env: MDP | Fresh, learner: Learner, leap: bool, version: Hashable) -> "Program":
         mdp, fresh = (None, env) if isinstance(env, Fresh) else (env, None)
         leaves, structure = jax.tree.flatten((mdp, learner))
-        return cls(structure, tuple(map(_shape, leaves)), fresh, version)
+        return cls(structure, tuple(map(_shape, leaves)), fresh, leap, version)
 
     @functools.cached_property
     def run_digest(self) -> str:
@@ -66,8 +67,8 @@ class Program:
     def _traced(self) -> tuple[Any, Any, Job]:
         mdp, learner = jax.tree.unflatten(self.structure, self.shapes)
         drawing = _environment.trace(self.fresh, mdp, _KEY)
-        # The recorded times change no run, so two stand for any number.
-        job = Job(drawing.out_info, learner, {}, jax.ShapeDtypeStruct((2,), jnp.result_type(int)), self.version)  # type: ignore[arg-type]
+        times = jax.ShapeDtypeStruct((2,), jnp.result_type(int))  # two stand for any number
+        job = Job(drawing.out_info, learner, {}, times, self.leap, self.version)  # type: ignore[arg-type]
         return drawing, _run.trace(job, _KEY), job
 
 

@@ -83,7 +83,8 @@ class Folder:
     def add(self, part: Part, arrays: Arrays) -> None:
         if not part.is_finished:
             return self._store(part, arrays)
-        self._waiting[part.origin, *part.outputs.items(), part.has_states, part.times.tobytes()].append((part, arrays))
+        kind = part.origin, part.names, *part.outputs.items(), part.has_states, part.times.tobytes()
+        self._waiting[kind].append((part, arrays))
         self._waiting_bytes += sum(values.nbytes for values in arrays.values())
         return self.flush_if_due()
 

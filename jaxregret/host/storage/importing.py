@@ -1,16 +1,18 @@
 """Runs that a folder holds outside cells/: in study.nc, or in the SQLite journal of a killed study of format 1.
 
-They become parts whose traces are not known, so some of their runs are repeated before they are used.
+They become parts. Where their traces are not known, some of their runs are repeated before they are used.
 """
 
+import collections
 import contextlib
 import io
+import itertools
 import json
 import shutil
 import sqlite3
 import tempfile
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +20,50 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.host.setup import versions
-from jaxregret.host.setup.cells import RUN, Origin, Output
-from jaxregret.host.setup.configuration import as_json, digest, settings_digest
+from jaxregret.host.setup.cells import INCOMPLETE, RUN, Cell, Origin, Output, trace_keys
+from jaxregret.host.setup.configuration import DIGEST_LENGTH, as_json, digest, settings_digest
 from jaxregret.host.setup.grid import Grid, Member
 from jaxregret.host.setup.request import Request
 from jaxregret.host.storage.folder import Folder
+from jaxregret.host.storage.merging import traces_in
 from jaxregret.host.storage.netcdf import load, require_readable
 from jaxregret.host.storage.parts import RESULTS, RUN_RESULTS, Part
 
 
-def import_study(folder: Folder, labels: xr.Dataset) -> None:
+def import_study(folder: Folder, labels: xr.Dataset, cells: list[Cell]) -> None:
     """Add the runs of study.nc, whose labels are given, that no part has."""
+    if not any(_lacking(folder, labels)) or not set(RUN_RESULTS) <= set(dataset := load(folder.path)):
+        return
+    traces, asked = traces_in(dataset), {(cell.learner.name, cell.env.name): cell for cell in cells}
+    for learner, env, where in list(_lacking(folder, dataset)):
+        runs = dataset.isel(where)
+        runs = runs.isel(state=slice(int(runs["num_states"])), action=slice(int(runs["num_actions"])))
+        runs["gain"] = runs["gain"].broadcast_like(runs["status"])
+        variables = {str(name): x.transpose("seed", ...).to_numpy() for name, x in runs.items() if "seed" in x.dims}
+        keys = trace_keys(cell) if (cell := asked.get((learner.name, env.name))) else {}
+        known = {name: traces[key] for name, key in keys.items() if key in traces}
+        _add(folder, learner, env, dataset.attrs, runs["t"].to_numpy(), runs["seed"].to_numpy(), variables, known)
+    folder.flush()
+
+
+def _lacking(folder: Folder, labels: xr.Dataset) -> Iterator[tuple[Member, Member, dict[str, Any]]]:
+    """The learners and environments with runs that no part has, and where in the study those are."""
     if not {"learner", "env", "seed", "t"} <= set(labels.dims) or labels["t"][-1] != labels.attrs["horizon"]:
         return  # a selection that a user saved there
-    learners, envs = (Grid.of_results(labels, dim, str) for dim in ("learner", "env"))
-    seeds, times, dataset = labels["seed"].to_numpy(), labels["t"].to_numpy(), None
-    for learner in learners.distinct:
-        for env in envs.distinct:
-            parts = folder.parts(Origin(labels.attrs["precision"], learner.settings, env.settings))
-            held = [part.seeds for part in parts if part.is_finished and part.steps == times[-1]]
-            if not len(lacking := np.flatnonzero(~np.isin(seeds, np.concatenate([[], *held]).astype(int)))):
-                continue
-            dataset = load(folder.path) if dataset is None else dataset
-            if not set(RUN_RESULTS) <= set(dataset.data_vars):
-                return
-            cell = dataset.isel(_place(learners, learner) | _place(envs, env) | {"seed": lacking})
-            cell = cell.isel(state=slice(int(cell["num_states"])), action=slice(int(cell["num_actions"])))
-            cell["gain"] = cell["gain"].broadcast_like(cell["status"])
-            variables = {str(name): x.transpose("seed", ...).to_numpy() for name, x in cell.items() if "seed" in x.dims}
-            _add(folder, learner, env, labels.attrs, times, seeds[lacking], variables)
-    folder.flush()
+    grids = learners, envs = [Grid.of_results(labels, dim, str) for dim in ("learner", "env")]
+    repeats = collections.Counter(member.settings for grid in grids for member in grid.distinct)
+    seeds, horizon = labels["seed"].to_numpy(), labels.attrs["horizon"]
+    for learner, env in itertools.product(learners.distinct, envs.distinct):
+        # Two with equal settings may differ in a user's code, and only their names tell them apart.
+        is_ambiguous = repeats[learner.settings] > 1 or repeats[env.settings] > 1
+        held = [
+            part.seeds
+            for part in folder.parts(Origin(labels.attrs["precision"], learner.settings, env.settings))
+            if part.is_finished and part.steps == horizon
+            if not is_ambiguous or part.outputs[RUN].is_complete or part.names == (learner.name, env.name)
+        ]
+        if len(lacking := np.flatnonzero(~np.isin(seeds, np.concatenate([np.arange(0), *held])))):
+            yield learner, env, _place(learners, learner) | _place(envs, env) | {"seed": lacking}
 
 
 def import_journals(folder: Folder, request: Request, labels: xr.Dataset | None, *, overwrite: bool) -> None:
@@ -101,7 +117,8 @@ def _import_journal(
         attributes |= {"jax_version": "unknown", "backend": "unknown"}
     for learner, env, blob in rows:
         variables = dict(np.load(io.BytesIO(blob), allow_pickle=False))
-        _add(folder, learners[learner], envs[env], attributes, labels["t"].to_numpy(), variables.pop("seed"), variables)
+        times, seeds = labels["t"].to_numpy(), variables.pop("seed")
+        _add(folder, learners[learner], envs[env], attributes, times, seeds, variables, {})
     folder.flush()
 
 
@@ -127,13 +144,23 @@ def _add(
     times: np.ndarray,
     seeds: np.ndarray,
     variables: dict[str, np.ndarray],
+    traces: dict[str, str],
 ) -> None:
-    measures = {name: Output(settings_digest(as_json(x))) for name, x in json.loads(attributes["measures"]).items()}
+    """`traces` are those of the outputs whose traces are known, each with that of its `finish` behind it."""
+
+    def output(name: str, settings: str) -> Output:
+        if name in traces:
+            return Output(settings, traces[name][:DIGEST_LENGTH], traces[name][DIGEST_LENGTH:])
+        return Output(settings, INCOMPLETE + as_json([learner.name, env.name, name]))
+
+    measures = {name: settings_digest(as_json(x)) for name, x in json.loads(attributes["measures"]).items()}
     owners = {name: RUN if name in RUN_RESULTS else _measure_of(name, measures) for name in variables}
     arrays = {
         (owner, RESULTS, name[len(owner) :]): variables[name] for name, owner in owners.items() if owner is not None
     }
-    outputs = {RUN: Output()} | {name: output for name, output in measures.items() if name in owners.values()}
+    outputs = {
+        name: output(name, settings) for name, settings in ({RUN: ""} | measures).items() if name in owners.values()
+    }
     origin, made_by = Origin(attributes["precision"], learner.settings, env.settings), versions.joined([attributes])
     folder.add(Part(origin, (learner.name, env.name), outputs, made_by, False, int(times[-1]), times, seeds), arrays)
 

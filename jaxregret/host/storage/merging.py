@@ -42,12 +42,16 @@ def merge(studies: Iterable[xr.Dataset | str | os.PathLike[str]]) -> xr.Dataset:
 
 def join(datasets: Sequence[xr.Dataset], names: Sequence[str], *, may_overlap: bool) -> xr.Dataset:
     datasets = _with_common_dims(datasets)
-    for (one_name, one), (other_name, other) in itertools.combinations(zip(names, datasets, strict=True), 2):
-        if differing := _differences_in_records(one, other) + differences_in_cells(one, other):
-            raise ValueError(f"cannot merge {other_name} with {one_name}: they differ in {', '.join(differing)}")
+
+    def require_alike(pairs: Iterable[tuple[int, int]]) -> None:
+        for one, other in pairs:
+            two = datasets[one], datasets[other]
+            if differing := ", ".join(_differences_in_records(*two) + differences_in_cells(*two)):
+                raise ValueError(f"cannot merge {names[other]} with {names[one]}: they differ in {differing}")
+
+    require_alike((0, other) for other in range(1, len(datasets)))
     labels = {dim: _union(dim, datasets) for dim in _run_dims(datasets)}
     places = [{dim: labels[dim].get_indexer(each[dim]) for dim in labels if dim in each.dims} for each in datasets]
-    _require_a_full_table(labels, places, names, may_overlap)
 
     def joined(name: Any) -> xr.Variable:
         holders = [(each[name].variable, place) for each, place in zip(datasets, places, strict=True) if name in each]
@@ -56,11 +60,16 @@ def join(datasets: Sequence[xr.Dataset], names: Sequence[str], *, may_overlap: b
     first = datasets[0]
     coords = {name: joined(name) for name in first.coords if name not in (*labels, *_PADDED, "t")}
     coords |= {dim: first[dim].variable for dim in ("t", *_PADDED) if _is_common(dim, datasets)}
-    traces = {key: trace for each in datasets for key, trace in _traces(each).items()}
+    traces = {key: trace for each in datasets for key, trace in traces_in(each).items()}
     attributes = first.attrs | versions.joined(each.attrs for each in datasets)
     attributes |= {"traces": json.dumps(traces, sort_keys=True)} if traces else {}
     indexes = {dim: np.array(index.tolist()) if dim != "seed" else index for dim, index in labels.items()}
-    return xr.Dataset({name: joined(name) for name in first}, indexes | coords, attributes)
+    merged = xr.Dataset(coords=indexes | coords, attrs=attributes)
+    # Each is compared with the whole, since all pairs of a hundred studies would take a minute.
+    for one in (number for number, each in enumerate(datasets) if differences_in_cells(each, merged)):
+        require_alike((one, other) for other in range(one + 1, len(datasets)))
+    _require_a_full_table(labels, places, names, may_overlap)
+    return merged.assign({name: joined(name) for name in first})
 
 
 def differences_in_cells(one: xr.Dataset, other: xr.Dataset) -> list[str]:
@@ -70,14 +79,15 @@ def differences_in_cells(one: xr.Dataset, other: xr.Dataset) -> list[str]:
         shared = xr.broadcast(*xr.align(*(each[name].reset_coords(drop=True) for each in (one, other))))
         if not all(itertools.starmap(_is_same, zip(*(each.to_numpy().ravel() for each in shared), strict=True))):
             differing.append(words + versions.sampler_hint(one.attrs, other.attrs) * (name == "env_config"))
-    ours, theirs = _traces(one), _traces(other)
+    ours, theirs = traces_in(one), traces_in(other)
     if any(ours[key] != theirs[key] for key in ours.keys() & theirs):
         differing.append("your own code")
     return differing
 
 
 def _differences_in_records(one: xr.Dataset, other: xr.Dataset) -> list[str]:
-    differing = [] if np.array_equal(one["t"], other["t"]) else ["the recorded times"]
+    differing = [] if np.array_equal(one.get("t", []), other.get("t", [])) else ["the recorded times"]
+    differing += ["whether their runs leapt"] * (("leap" in one.attrs) != ("leap" in other.attrs))
     for name in (name for name in ("horizon", "precision") if one.attrs[name] != other.attrs[name]):
         differing.append(f"the {name} ({one.attrs[name]} and {other.attrs[name]})")
     is_same = set(one) == set(other) and _is_same(one.attrs["measures"], other.attrs["measures"])
@@ -94,7 +104,7 @@ def _all_configurations(dataset: xr.Dataset) -> str:
     return "".join(text for name in _CONFIGURATIONS for text in np.ravel(dataset[name])) + dataset.attrs["measures"]
 
 
-def _traces(dataset: xr.Dataset) -> dict[str, str]:
+def traces_in(dataset: xr.Dataset) -> dict[str, str]:
     return json.loads(dataset.attrs.get("traces", "{}"))
 
 
@@ -137,14 +147,15 @@ def _require_a_full_table(labels: dict, places: list[dict], names: Sequence[str]
         return f"seed {seed}", ", ".join(f"{dim} {label}" for dim, label in zip(labels, point, strict=False))
 
     for number, place in enumerate(places):
-        is_held = np.zeros(holders.shape, bool)
-        is_held[np.ix_(*(place.get(dim, range(len(index))) for dim, index in labels.items()))] = True
-        if not may_overlap and (twice := is_held & (holders >= 0)).any():
+        held = np.ix_(*(place.get(dim, range(len(index))) for dim, index in labels.items()))
+        if not may_overlap and (holders[held] >= 0).any():
+            twice = np.zeros(holders.shape, bool)
+            twice[held] = holders[held] >= 0
             seed, cell = run_at(twice)
             raise ValueError(
                 f"the seeds overlap: {seed} is in both {names[holders[twice][0]]} and {names[number]} ({cell})"
             )
-        holders[is_held] = number
+        holders[held] = number
     if (holders < 0).any():
         raise ValueError("the studies leave a gap: none has {} of {}".format(*run_at(holders < 0)))
 

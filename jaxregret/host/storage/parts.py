@@ -1,6 +1,7 @@
 """A part: some seeds of one cell, finished or under way. It is what a batch gives, and what a folder keeps."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -42,9 +43,9 @@ class Part:
     def is_finished(self) -> bool:
         return bool(self.steps == self.times[-1])
 
-    def has_recorded(self, times: np.ndarray) -> bool:
-        """Whether it has each of the times that its runs have passed."""
-        return bool(np.isin(times[times <= self.steps], self.times).all())
+    @functools.cached_property
+    def seed_range(self) -> range:
+        return range(self.seeds.min(), self.seeds.max() + 1)
 
 
 # By the name of the output, the kind, and the rest of the variable's name. The seeds go along the first axis.
@@ -83,7 +84,7 @@ def _of_kind(arrays: Arrays, name: str, kind: str) -> dict[str, np.ndarray]:
 
 
 def write_part(file: IO[bytes], part: Part, arrays: Arrays) -> None:
-    header = {name: value for name, value in vars(part).items() if name not in ("times", "seeds")}
+    header = {x.name: getattr(part, x.name) for x in dataclasses.fields(part) if x.name not in ("times", "seeds")}
     text = json.dumps(header | {"format": FORMAT_VERSION, "arrays": list(arrays)})
     numbered = {str(number): values for number, values in enumerate(arrays.values())}
     text_bytes = np.frombuffer(text.encode(), np.uint8)

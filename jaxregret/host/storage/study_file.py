@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from jaxregret.host.storage.merging import differences_in_cells, join
+from jaxregret.host.storage.merging import differences_in_cells, join, traces_in
 from jaxregret.host.storage.netcdf import STUDY_FILE, load, read, save
 
 
@@ -15,15 +15,26 @@ def held_labels(folder: Path) -> xr.Dataset | None:
     return read(folder, labels_only=True) if (folder / STUDY_FILE).exists() else None
 
 
-def update_study_file(folder: Path, dataset: xr.Dataset, *, is_new: bool, replaces: bool) -> None:
-    """Given whether the study has anything new to say, and whether what the file holds must go."""
+def update_study_file(folder: Path, dataset: xr.Dataset, *, is_new: bool, replaces: bool) -> bool:
+    """Given whether the study has anything new to say, and whether what the file holds must go.
+
+    Returns whether some other runs had to leave the file.
+    """
     held = None if replaces else held_labels(folder)
     if held is not None and not is_new and _covers(held, dataset):
-        return
-    if held is not None and not _covers(dataset, held):
+        return False
+    is_narrower = held is not None and not _covers(dataset, held)
+    if held is not None and is_narrower and not _may_mix_edits(held, dataset):
         with contextlib.suppress(ValueError):  # they do not make one table
-            dataset = join([load(folder), dataset], ["", ""], may_overlap=True)
+            dataset, is_narrower = join([load(folder), dataset], ["", ""], may_overlap=True), False
     save(dataset, folder / STUDY_FILE)
+    return is_narrower
+
+
+def _may_mix_edits(held: xr.Dataset, dataset: xr.Dataset) -> bool:
+    """Whether both have a user's code, and the new study cannot show that it is unchanged."""
+    before, now = traces_in(held), traces_in(dataset)
+    return bool(before and now) and not (before.keys() <= now.keys() or now.keys() <= before.keys())
 
 
 def drop_from_study_file(folder: Path, labels: dict[str, set[str]]) -> None:

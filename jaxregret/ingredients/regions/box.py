@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxregret.core.tables import gather, row_sum
 from jaxregret.ingredients.experience import Rows
 from jaxregret.ingredients.regions.ranking import least_drop
-from jaxregret.ingredients.regions.region import SLACK, Region, dense
+from jaxregret.ingredients.regions.region import Region, dense, slack
 
 
 class Box(Region):
@@ -50,4 +50,4 @@ class Box(Region):
         elsewhere = self.elsewhere[..., None]
         lower = dense(Rows(self.successors, self.lower))
         upper = elsewhere + dense(Rows(self.successors, self.upper - elsewhere))
-        return ((lower - SLACK <= transitions) & (transitions <= upper + SLACK)).all(-1)
+        return ((lower - slack() <= transitions) & (transitions <= upper + slack())).all(-1)

@@ -10,7 +10,7 @@ from jax.scipy.special import rel_entr
 from jaxregret.core.derivatives import implicit, snap
 from jaxregret.core.tables import gather, row_sum
 from jaxregret.ingredients.experience import Rows
-from jaxregret.ingredients.regions.region import SLACK, Region, dense, require_center_and_radius
+from jaxregret.ingredients.regions.region import Region, dense, require_center_and_radius, slack
 
 _MAX_STEPS = 64  # Newton's method takes about 4; bisection, which backs it up, would take 20
 
@@ -39,7 +39,7 @@ class KLBall(Region):
         return dense(Rows(successors, kept * tilted)) + (1 - kept) * best
 
     def contains(self, transitions: jax.Array) -> jax.Array:
-        return rel_entr(dense(self.center), transitions).sum(-1) <= self.radius + SLACK
+        return rel_entr(dense(self.center), transitions).sum(-1) <= self.radius + slack()
 
 
 def max_kl(probabilities: jax.Array, values: jax.Array, top: jax.Array, radius: jax.Array) -> jax.Array:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxregret.core.tables import row_sum
 from jaxregret.ingredients.experience import Rows
 from jaxregret.ingredients.regions.ranking import least_drop
-from jaxregret.ingredients.regions.region import SLACK, Leeway, Region, dense, require_center_and_radius
+from jaxregret.ingredients.regions.region import Leeway, Region, dense, require_center_and_radius, slack
 
 
 class L1Ball(Region):
@@ -28,7 +28,7 @@ class L1Ball(Region):
         return top - least_drop(top - values, successors, probabilities, kept)
 
     def contains(self, transitions: jax.Array) -> jax.Array:
-        return self.leeway(transitions).margin >= -SLACK
+        return self.leeway(transitions).margin >= -slack()
 
     def leeway(self, transitions: jax.Array) -> Leeway:
         is_free = (self.center.probabilities == 0).all(-1)

@@ -14,7 +14,10 @@ from jaxregret.ingredients.experience import Rows
 from jaxregret.ingredients.regions.ranking import ranked
 from jaxregret.model.rows import densify
 
-SLACK = 1e-6  # float32 rounding of a probability
+
+def slack() -> float:
+    """More than the rounding of a probability. In double precision it is far below a radius at 1e15 visits."""
+    return 1e-12 if jax.enable_x64.value else 1e-6
 
 
 class Leeway(NamedTuple):
@@ -36,14 +39,14 @@ class Region(PyTree, abc.ABC):
     def maximizer(self, values: jax.Array) -> jax.Array:
         """[S, A, S] a distribution in each pair's set that attains `maximize`.
 
-        By default it is the derivative of `maximize` in the values (Danskin's theorem), less entries below 1e-6.
+        By default it is the derivative of `maximize` in the values (Danskin's theorem), less its rounding errors.
         """
         span = values.max() - values.min()
         values = (values - values.min()) / jnp.where(span > 0, span, 1)
         # There is no derivative where values tie, so they are moved apart by a few roundings.
         values += 4 * jnp.finfo(values.dtype).eps * ranked(values)[0]
         derivative = jax.jacfwd(self.maximize)(values)
-        transitions = snap(derivative, derivative < SLACK, 0)
+        transitions = snap(derivative, derivative < slack(), 0)
         return transitions / transitions.sum(-1, keepdims=True)
 
     def contains(self, transitions: jax.Array) -> jax.Array:
@@ -55,8 +58,8 @@ class Region(PyTree, abc.ABC):
         singles = jnp.eye(len(transitions))
         extremes = jax.vmap(self.maximize, out_axes=2)(jnp.concatenate([singles, 1 - singles]))
         upper, lower = extremes[..., : len(singles)], 1 - extremes[..., len(singles) :]
-        below = jnp.where(lower > SLACK, transitions - lower, jnp.inf)
-        above = jnp.where(upper < 1 - SLACK, upper - transitions, jnp.inf)
+        below = jnp.where(lower > slack(), transitions - lower, jnp.inf)
+        above = jnp.where(upper < 1 - slack(), upper - transitions, jnp.inf)
         return Leeway(jnp.minimum(below, above).min(-1), jnp.maximum(upper - lower, 0).sum(-1) / 2)
 
 
@@ -96,4 +99,4 @@ class Point(Region):
         return dense(self.center)
 
     def contains(self, transitions: jax.Array) -> jax.Array:
-        return (abs(transitions - dense(self.center)) <= SLACK).all(-1)
+        return (abs(transitions - dense(self.center)) <= slack()).all(-1)
