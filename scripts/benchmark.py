@@ -4,7 +4,7 @@
 
 Rates are steps per CPU-second without compilation, the median of rounds in which the contenders take turns.
 The section gpu takes wall time instead. It and registers need the test extra, and on a GPU it needs nvcc.
-The C loop needs a C compiler, and Taxi the gymnasium extra.
+The C loops need a C compiler, and Taxi the gymnasium extra.
 The peer is installed into .venv-peer, and needs Python 3.11 for its pinned NumPy.
 """
 
@@ -23,6 +23,7 @@ import jax
 import numpy as np
 from benchmark_gpu import gpu, registers
 from benchmark_scale import folders, large_mdps, scale
+from benchmark_waits import compiling, leaps
 from peer import CLASSES as PEER_LEARNERS
 from timing import LEARNERS, SCRIPTS, Compiled, compiled_sweep, header, learner_case, river, row, take_turns
 
@@ -34,22 +35,30 @@ PLANNING_LEARNERS = ("ucrl", "ucrl2", "ucrl2b", "kl_ucrl", "ucrl3", "scal", "psr
 
 
 def against_c(options: argparse.Namespace) -> None:
-    header("Against the C loop", "Learner", "States", "T", "Seeds", "Ours", "C", "Ratio", "Compile", "Reward: ours, C")
+    header("Against C loops", "Learner", "Size", "T", "Seeds", "Ours", "C", "Ratio", "Compile", "Reward: ours, C")
     with tempfile.TemporaryDirectory() as folder:
-        binary, printed = Path(folder, "ucrl2"), []
-        subprocess.run(["cc", "-O3", "-march=native", SCRIPTS / "ucrl2.c", "-o", binary, "-lm"], check=True)
-        for name, states, horizon, seeds in ("ucrl2", 6, 1e5, 1024), ("ucrl2", 100, 1e6, 64), ("ucrl", 6, 1e5, 1024):
+        for program in "ucrl2", "ucb1":
+            flags = "-O3", "-march=native", "-fno-math-errno"
+            subprocess.run(["cc", *flags, SCRIPTS / f"{program}.c", "-o", Path(folder, program), "-lm"], check=True)
+        for name, program, size, horizon, seeds in (
+            ("ucrl2", "ucrl2", 6, 1e5, 1024),
+            ("ucrl2", "ucrl2", 100, 1e6, 64),
+            ("ucrl", "ucrl2", 6, 1e5, 1024),
+            ("ucb1", "ucb1", 10, 1e5, 128),
+        ):
+            mdp = learner_case(name)[0] if name == "ucb1" else river(size)
+            command, printed = [Path(folder, program), *map(str, (size, horizon, seeds))], []
 
-            def c_loop(case: tuple = (states, horizon, seeds)) -> float:
-                printed[:] = subprocess.check_output([binary, *map(str, case)], text=True).split()
+            def c_loop(command: list = command, printed: list = printed) -> float:
+                printed[:] = subprocess.check_output(command, text=True).split()
                 return float(printed[0])
 
-            ours = compiled_sweep(river(states), getattr(rg.learners, name)(), horizon, seeds)
+            ours = compiled_sweep(mdp, getattr(rg.learners, name)(), horizon, seeds)
             rate, c_rate = take_turns(options.rounds, ours, c_loop)
-            reward = horizon * rg.solve(river(states)).gain - ours.result.regret[:, -1].mean()
-            rewards = f"{reward:,.0f}, {int(printed[-1]):,}" if name == "ucrl2" else "C runs ucrl2"
+            reward = horizon * rg.solve(mdp).gain - ours.result.regret[:, -1].mean()
+            rewards = f"{reward:,.0f}, {int(printed[-1]):,}" if name == program else f"C runs {program}"
             rates = f"{rate / 1e6:.0f}M", f"{c_rate / 1e6:.0f}M", f"{rate / c_rate:.2f}"
-            row(name, states, f"{horizon:,.0f}", seeds, *rates, f"{ours.seconds:.1f} s", rewards)
+            row(name, size, f"{horizon:,.0f}", seeds, *rates, f"{ours.seconds:.1f} s", rewards)
 
 
 def peer_python(options: argparse.Namespace) -> Path:
@@ -84,10 +93,11 @@ def every_learner(options: argparse.Namespace) -> None:
 def planners(options: argparse.Namespace) -> None:
     mdps = {"RiverSwim-100": river(100), "Dense, 100 × 4": rg.envs.dirichlet(jax.random.key(0), 100, 4)}
     header("Planners at 100 states, T = 1,000,000", "Learner", *mdps)
-    for name in PLANNING_LEARNERS:
-        learner = learner_case(name)[1]
+    learners = {name: learner_case(name)[1] for name in PLANNING_LEARNERS}
+    learners |= {"ucrl(warm_start=True)": rg.learners.ucrl(warm_start=True), "fixed": rg.learners.fixed([1] * 100)}
+    for name, learner in learners.items():
         rates = take_turns(options.rounds, *(compiled_sweep(mdp, learner, 1e6, 1) for mdp in mdps.values()))
-        row(name, *(f"{rate / 1e6:.2g}M" for rate in rates))
+        row(name, *(f"{rate / 1e6:.3g}M" for rate in rates))
 
 
 def recording(options: argparse.Namespace) -> None:
@@ -136,6 +146,8 @@ SECTIONS = {
     "gradients": gradients,
     "learners": every_learner,
     "planners": planners,
+    "leaps": leaps,
+    "compiling": compiling,
     "recording": recording,
     "scale": scale,
     "folders": folders,

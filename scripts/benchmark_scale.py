@@ -17,11 +17,12 @@ from unittest import mock
 
 import jax
 import numpy as np
-from timing import Compiled, header, river, row
+from timing import Compiled, header, river, row, take_turns
 
 import jaxregret as rg
 from jaxregret.engine import loop
 from jaxregret.engine.mdp_environment import prepare
+from jaxregret.engine.overflow import with_overflow
 from jaxregret.engine.schedule import schedule_named
 from jaxregret.engine.state import Job
 from jaxregret.engine.times import recording_times
@@ -130,18 +131,24 @@ def _seconds_to_stop() -> float:
 def large_mdps(options: argparse.Namespace) -> None:
     import gymnasium  # only this section needs the extra
 
-    columns = "MDP", "States × actions × slots", "T", "Epochs", "Solve", "One run", "Steps a second"
-    header("UCRL2 on large MDPs, on one core", *columns)
-    for name, mdp, horizon in (
-        ("Taxi", rg.MDP.from_gymnasium(gymnasium.make("Taxi-v4")), 1e5),
-        ("Garnet", rg.envs.garnet(jax.random.key(0), 2000, 4, 3), 1e6),
+    def garnet(states: int, actions: int) -> rg.MDP:
+        return rg.envs.garnet(jax.random.key(0), states, actions, 3)
+
+    header("Large MDPs, on one core", "Learner", "MDP", "States × actions × slots", "T", "Epochs", "Solve", "Rate")
+    taxi, ucrl2, q = rg.MDP.from_gymnasium(gymnasium.make("Taxi-v4")), rg.learners.ucrl2(), rg.learners.optimistic_q()
+    for learner, name, mdp, horizons in (
+        (ucrl2, "Taxi", taxi, (1e5, 1e6)),
+        (ucrl2, "Garnet", garnet(400, 6), (1e5, 1e6)),
+        (ucrl2, "Garnet", garnet(2000, 4), (1e6,)),
+        *((q, "Garnet", garnet(states, 8), (1e6,)) for states in (400, 1000, 3000)),
     ):
         began = time.process_time()
-        job = Job(jax.block_until_ready(prepare(mdp)), rg.learners.ucrl2(), {}, recording_times(horizon, 100))
-        solving, run = time.process_time() - began, Compiled(horizon, _one_run, job)
-        rate, shape = run(), " × ".join(map(str, mdp.successors.shape))
-        figures = f"{solving:.0f} s", f"{horizon / rate:.1f} s", f"{rate:,.0f}"
-        row(name, shape, f"{horizon:,.0f}", f"{run.result.epochs[-1]:,}", *figures)
+        environment = jax.block_until_ready(with_overflow(prepare(mdp), mdp))
+        solving, shape = f"{time.process_time() - began:.0f} s", " × ".join(map(str, mdp.successors.shape))
+        for horizon in horizons:
+            run = Compiled(horizon, _one_run, Job(environment, learner, {}, recording_times(horizon, 100)))
+            rate = f"{take_turns(options.rounds, run)[0] / 1e6:.2g}M"
+            row(learner.name, name, shape, f"{horizon:,.0f}", f"{run.result.epochs[-1]:,}", solving, rate)
 
 
 def _one_run(job: Job) -> rg.Run:

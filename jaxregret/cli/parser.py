@@ -76,6 +76,11 @@ def build_parser() -> argparse.ArgumentParser:
     analyze.add_argument("--discount", type=float, help="for the discounted values (default: 0.99)")
     analyze.add_argument("--max-policies", type=float, help="the most to enumerate (default: 4096)")
 
+    for compiler in (run, analyze):
+        compiler.add_argument(
+            "--no-cache", dest="cache", action="store_false", help="keep no compiled programs on disk"
+        )
+
     command("list", "list the environments, learners and measures, with their arguments")
     return parser
 
@@ -85,6 +90,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(f"jaxregret: warning: {message}", file=sys.stderr)
         try:
+            # A program that calls `main` with its own arguments keeps its settings of JAX.
+            if argv is None and getattr(arguments, "cache", False):
+                importlib.import_module("jaxregret.cli.compilation_cache").keep_compiled_programs()
             getattr(importlib.import_module("jaxregret.cli.commands"), f"{arguments.command}_command")(arguments)
         except (ValueError, TypeError, OSError, MemoryError) as error:
             print(f"jaxregret: error: {error}", file=sys.stderr)

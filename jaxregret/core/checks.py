@@ -53,6 +53,12 @@ def count(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
 def one_of(name: str, value: Any, valid: Collection[str]) -> str:
     """`value`, which must be among the valid names."""
     if isinstance(value, str) and value in valid:

@@ -24,6 +24,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 
 from jaxregret.core.cache import cached
+from jaxregret.core.tables import LIBRARY_REDUCTION
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,7 +40,6 @@ _SUPPORTED = frozenset(
     """.split()  # noqa: SIM905
 )
 _REDUCTIONS = frozenset({"reduce_max", "reduce_min", "reduce_sum"})
-_LIBRARY_REDUCTION = 4096  # from this many floats on, XLA hands a reduction to a library that no kernel can call
 
 _PROBE = """
 import jax
@@ -60,7 +60,7 @@ def _supported(equation: JaxprEqn) -> bool:
     name = equation.primitive.name
     operands: list[Any] = [variable.aval for variable in equation.invars]
     if name in _REDUCTIONS:
-        return operands[0].size < _LIBRARY_REDUCTION or operands[0].dtype.kind != "f"
+        return operands[0].size < LIBRARY_REDUCTION or operands[0].dtype.kind != "f"
     if name.startswith("scatter"):
         return operands[1].ndim == 1  # one index, as in `x.at[i, j].add(1)`, which XLA rewrites as a slice
     return name in _SUPPORTED
@@ -107,8 +107,8 @@ def _passes_probe() -> bool:
 def _fused(function: Function) -> Function:
     # JAX 0.10 aborts the process on a kernel with an argument that nothing uses, and XLA's own simplifications can
     # leave one. An outer kernel that only calls the inner one uses all of its arguments, provided that a barrier
-    # keeps XLA from moving constant ones inside.
-    marked = _marked(_marked(function))
+    # keeps XLA from moving constant ones inside. JAX 0.12 needs no second kernel, and would compile both.
+    marked = _marked(_marked(function) if jax.__version_info__ < (0, 12) else function)
     return cast(Function, lambda *arguments: marked(*jax.lax.optimization_barrier(arguments)))
 
 

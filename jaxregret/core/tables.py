@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 NARROW = 8  # up to this many slots, a row is handled by unrolled code
+LIBRARY_REDUCTION = 4096  # from this many floats on, XLA hands a reduction to a library that no native kernel can call
 
 
 def _corner(table: jax.Array, index: tuple[ArrayLike, ...]) -> list[jax.Array]:
@@ -49,3 +51,23 @@ def row_sum(rows: jax.Array) -> jax.Array:
     if rows.shape[-1] > NARROW:
         return rows.sum(-1)
     return functools.reduce(operator.add, (rows[..., slot] for slot in range(rows.shape[-1])))
+
+
+def native_row_sum(rows: jax.Array) -> jax.Array:
+    """`row_sum` of [S, A, W] floats. For a large table it is slower, but can be part of a native kernel."""
+    if rows.shape[-1] <= NARROW or rows.size < LIBRARY_REDUCTION:
+        return row_sum(rows)
+    return slot_sum(lambda slot: slot, slots_first(rows)).reshape(rows.shape[:-1])
+
+
+def slots_first(rows: jax.Array) -> jax.Array:
+    """[S, A, W] as [W, S·A]. A CPU adds one slot to all rows at once ten times as fast as it sums each row."""
+    return rows.reshape(-1, rows.shape[-1]).T
+
+
+def slot_sum(term: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
+    """The sum of `term(*slots)` over the slots of tables that have them first."""
+    if len(tables[0]) <= NARROW:
+        return functools.reduce(operator.add, (term(*slots) for slots in zip(*tables, strict=True)))
+    zero = jnp.zeros_like(term(*(table[0] for table in tables)))
+    return lax.scan(lambda total, slots: (total + term(*slots), None), zero, tables)[0]

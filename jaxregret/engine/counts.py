@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxregret.core.pytree import PyTree, static
 from jaxregret.core.sums import RunningSum
-from jaxregret.core.tables import add_at, read, row_sum, write
+from jaxregret.core.tables import add_at, native_row_sum, read, row_sum, write
 from jaxregret.ingredients.experience import Experience, Known
 
 
@@ -118,10 +118,10 @@ class Counts(PyTree):
             centres = self.first_rewards if means is None else means
             assert centres is not None
             earned, sums, squares = self.reward_sums(centres)
-            mean = row_sum(earned) / samples
+            mean = native_row_sum(earned) / samples
             slot_mean = jnp.where((squares > 0) | (moves == 0), earned / draws, centres)
             offsets = centres - mean[..., None]
-            variance = jnp.maximum(row_sum(moves * offsets**2 + 2 * offsets * sums + squares) / samples, 0)
+            variance = jnp.maximum(native_row_sum(moves * offsets**2 + 2 * offsets * sums + squares) / samples, 0)
             slot_variance = jnp.maximum(squares / draws - (sums / draws) ** 2, jnp.zeros(moves.shape))
         return Experience(
             steps=position.steps,

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxregret.core.checks import is_traced
+from jaxregret.core.checks import flag, is_traced
 from jaxregret.core.pytree import Tree
 from jaxregret.core.sums import RunningSum
 from jaxregret.core.tables import gather, pick, read, row_sum, write
@@ -34,9 +34,7 @@ MOST_STATES = 2048  # of the chain. A leap takes their cube in time, and several
 
 
 def in_double_precision(leap: bool) -> contextlib.AbstractContextManager:
-    if not isinstance(leap, bool | np.bool_):
-        raise TypeError(f"leap must be True or False, got {leap!r}")
-    return jax.enable_x64() if leap else contextlib.nullcontext()
+    return jax.enable_x64() if flag("leap", leap) else contextlib.nullcontext()
 
 
 def widened(tree: Tree) -> Tree:

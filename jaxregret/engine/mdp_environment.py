@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxregret.core import bits
-from jaxregret.core.tables import row_sum
+from jaxregret.core.tables import NARROW, gather, native_row_sum
 from jaxregret.engine.counts import Counts, Outcome, Position
 from jaxregret.engine.environment import Environment
 from jaxregret.engine.random_streams import RandomStreams, StepBits
 from jaxregret.engine.sampler import Sampler
 from jaxregret.exact.batching import over_batch
 from jaxregret.exact.optimal import Solution, solve, step_losses
-from jaxregret.ingredients.experience import Experience, Known, Rows
+from jaxregret.ingredients.experience import Blocks, Experience, Known, Rows
 from jaxregret.model import rows
 from jaxregret.model.centring import centred
 from jaxregret.model.mdp import MDP, fields_of, require_mdp
@@ -27,6 +27,7 @@ class MDPEnvironment(Environment):
         losses: [S, A] the expected regret of one step.
         unit_mean_rewards: [S, A] the mean rewards on the scale [0, 1].
         start_thresholds: [S] the start's probabilities, for `core.bits`.
+        slot_of: [S, A, S] from `slots_of_states`, if the rows are wide enough to plan with a slot for every state.
     """
 
     mdp: MDP
@@ -36,6 +37,7 @@ class MDPEnvironment(Environment):
     unit_mean_rewards: jax.Array
     start_thresholds: jax.Array
     sampler: Sampler
+    slot_of: jax.Array | None
 
     @property
     def solution(self) -> Solution:
@@ -73,11 +75,14 @@ class MDPEnvironment(Environment):
         return self.sampler.empty_counts()
 
     def experience(self, counts: Counts, position: Position, known: Known) -> Experience:
-        return counts.experience(position, self.mask, self.mdp.successors, known, self.sampler.unit_rewards)
+        seen = counts.experience(position, self.mask, self.mdp.successors, known, self.sampler.unit_rewards)
+        return seen if self.slot_of is None else Blocks((by_successor(seen, self.slot_of),)).attached_to(seen)
 
     def regret(self, counts: Counts) -> jax.Array:
         """T·gain − Σ rewards, summed as count × (gain − reward) so that an optimal step adds no rounding error."""
+        return self._regret(counts, self.mdp.rewards, self.sampler)
 
+    def _regret(self, counts: Counts, rewards: jax.Array, sampler: Sampler) -> jax.Array:
         def shortfall(rewards: jax.Array) -> jax.Array:
             return self.centred_solution.gain - (rewards - self.offset)
 
@@ -85,8 +90,8 @@ class MDPEnvironment(Environment):
         if self.mdp.noise == "bernoulli":
             paid = counts.paid.sum()
             return paid * shortfall(high) + (moves.sum() - paid) * shortfall(low)
-        _, deviations, _ = counts.reward_sums(self.sampler.unit_rewards)
-        return row_sum(moves * shortfall(self.mdp.rewards) - (high - low) * deviations).sum()
+        _, deviations, _ = counts.reward_sums(sampler.unit_rewards)
+        return native_row_sum(moves * shortfall(rewards) - (high - low) * deviations).sum()
 
     def gap_regret(self, counts: Counts) -> jax.Array:
         return (counts.visits * self.losses).sum()
@@ -105,6 +110,7 @@ def _prepare(mdp: MDP, solution: Solution) -> MDPEnvironment:
     for table in jax.tree.leaves(mdp.noise if isinstance(mdp.noise, Noise) else ()):
         is_valid &= ~jnp.isnan(table).any()
     (shifted, offset), sampler = centred(mdp, on_best=True), Sampler.of(mdp)
+    is_wide = mdp.successors.shape[-1] > max(NARROW, mdp.num_states // 4)
     return MDPEnvironment(
         mdp=mdp,
         centred_solution=solution.replace(converged=solution.converged & is_valid),
@@ -113,4 +119,16 @@ def _prepare(mdp: MDP, solution: Solution) -> MDPEnvironment:
         unit_mean_rewards=rows.mean(mdp.probabilities, sampler.unit_rewards),
         start_thresholds=bits.cumulative_thresholds(mdp.start),
         sampler=sampler,
+        slot_of=slots_of_states(mdp.successors, mdp.probabilities, mdp.num_states) if is_wide else None,
     )
+
+
+def slots_of_states(successors: jax.Array, probabilities: jax.Array, states: int) -> jax.Array:
+    """[..., S] where in the flattened slots each row has each state, or −1."""
+    places = jnp.arange(successors.size).reshape(successors.shape)
+    return rows.densify(successors, jnp.where(probabilities > 0, places + 1, 0), states) - 1
+
+
+def by_successor(experience: Experience, slot_of: jax.Array) -> Experience:
+    moves = jnp.where(slot_of >= 0, gather(experience.moves.ravel(), jnp.maximum(slot_of, 0)), 0)
+    return experience.replace(successors=None, moves=moves)

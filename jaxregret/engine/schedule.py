@@ -22,6 +22,7 @@ NAMES = ("auto", "map", "vmap", "kernel")
 _MOST_IN_TURN, _BYTES_IN_TURN = 256, 2**24
 _MOST_AT_ONCE = 2**18  # about as many threads as the largest GPUs hold
 _BYTES_AT_ONCE = 2**30  # for a device that does not report its free memory
+_LARGE_TABLE = 2**16  # bytes. XLA's limit is four times this, for all that one operation reads and writes.
 
 
 class Schedule(PyTree):
@@ -66,6 +67,12 @@ class Schedule(PyTree):
         """`step(state, is_live)`, for a step that changes nothing unless the run is live."""
         return lax.cond(is_live, lambda state: step(state, jnp.array(True)), lambda state: state, state)
 
+    def stage(
+        self, is_live: jax.Array, table_bytes: int, function: Callable[[], Result], otherwise: Any = None
+    ) -> Result:
+        """`function()`, as one stage of a step. `otherwise` holds the tables that it changes, if there are any."""
+        return function()
+
     def batch_size(self, runs: int, bytes_per_run: int) -> int:
         """How many of the runs one device takes in a call. Sizes are few, since each compiles anew."""
         if not self.is_parallel:  # an empty place costs next to nothing, so the number of runs does not matter
@@ -86,6 +93,16 @@ class Map(Schedule):
 
     def fused(self, function: Function) -> Function:
         return native(function) if self.is_on_host else function
+
+    def stage(
+        self, is_live: jax.Array, table_bytes: int, function: Callable[[], Result], otherwise: Any = None
+    ) -> Result:
+        # jax 0.12 gives up a native kernel in which two operations on large tables could run at once. It does not
+        # see that across branches, so each stage gets one.
+        if not self.is_on_host or table_bytes < _LARGE_TABLE:
+            return function()
+        otherwise = jax.tree.map(jnp.zeros_like, jax.eval_shape(function)) if otherwise is None else otherwise
+        return lax.cond(is_live, function, lambda: otherwise)
 
 
 class Lockstep(Schedule):

@@ -16,6 +16,7 @@ from jaxregret.engine.leaps import in_double_precision, widened
 from jaxregret.engine.logs import StepLog
 from jaxregret.engine.mdp_environment import MDPEnvironment, prepare
 from jaxregret.engine.measures import Measure, Measures, as_measures
+from jaxregret.engine.overflow import with_overflow
 from jaxregret.engine.result import Run
 from jaxregret.engine.schedule import Schedule, schedule_named
 from jaxregret.engine.state import Job
@@ -107,12 +108,13 @@ def sweep(
         measures["trajectory"] = StepLog(1) if leap else _whole_trajectory(int(recorded[-1]))  # a leap refuses it
     check_runs(require_mdp(mdps), [require_learner(learner)], int(recorded[-1]), leap=leap)
     # A separate call for the MDPs: in one with the learner, a vmap over learners would solve them for each.
-    mdps = refuse_derivative(mdps, NO_DERIVATIVE)
+    given, mdps = mdps, refuse_derivative(mdps, NO_DERIVATIVE)
     learner, measures = refuse_derivative((learner, measures), NO_DERIVATIVE)
 
     def run(mdps: MDP, learner: Learner, measures: dict[str, Measure]) -> Run:
         # Outside a jit the solver is compiled apart, once for all learners.
-        return sweep_prepared(chosen, prepare(mdps), learner, measures, recorded, words, leap=bool(leap))
+        environments = prepare(mdps) if leap else with_overflow(prepare(mdps), given)
+        return sweep_prepared(chosen, environments, learner, measures, recorded, words, leap=bool(leap))
 
     if leap:
         runs = call_in_double_precision(lambda: run(widened(mdps), widened(learner), widened(measures)))

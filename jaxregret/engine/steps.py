@@ -5,6 +5,7 @@ rest of the block changes nothing.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -30,12 +31,14 @@ def take_steps(
 ) -> StepState:
     """The state at the end of the epoch, or at time `stop` if that comes first."""
     action_stream = streams.action_stream(epoch)
+    table_bytes = max(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves((state.counts, state.memory)))
 
     def is_live(state: StepState) -> jax.Array:
         return ~state.epoch_over & (state.position.steps < stop)
 
     def step_if_live(state: StepState, random: _Bits) -> tuple[StepState, None]:
-        return schedule.step_if(is_live(state), functools.partial(_step, job, streams, random), state), None
+        stage = functools.partial(schedule.stage, is_live(state), table_bytes)
+        return schedule.step_if(is_live(state), functools.partial(_step, job, streams, random, stage), state), None
 
     def block(state: StepState) -> StepState:
         # Hashed ahead of the scan, a block's random bits are computed several at a time.
@@ -45,19 +48,27 @@ def take_steps(
     return lax.while_loop(is_live, block, state)
 
 
-def _step(job: Job, streams: RandomStreams, random: _Bits, state: StepState, live: jax.Array) -> StepState:
+def _step(
+    job: Job, streams: RandomStreams, random: _Bits, stage: Callable, state: StepState, live: jax.Array
+) -> StepState:
     """One step, which changes nothing unless the run is live."""
     environment, learner, position = job.environment, job.learner, state.position
-    action = calls.act(learner, state.memory, state.experience(job), bits.as_key(jnp.stack(random.action)))
-    outcome = environment.step(position, action, random.environment)
+    key = bits.as_key(jnp.stack(random.action))
+    action = stage(lambda: calls.act(learner, state.memory, state.experience(job), key))
+    outcome = stage(lambda: environment.step(position, action, random.environment))
     arrived = position._replace(steps=position.steps + 1, state=outcome.next_state)
     after = state.replace(
         position=select(live, environment.restart_if_ended(arrived, streams), position),
-        counts=environment.count(state.counts, position, action, outcome, live.astype(int)),
+        counts=stage(
+            lambda: environment.count(state.counts, position, action, outcome, live.astype(int)), state.counts
+        ),
         invalid_action=state.invalid_action | (live & ((action < 0) | (action >= environment.mask.shape[1]))),
     )
     transition = Transition(position.state, action, outcome.reward, outcome.next_state)
-    memory, is_over = calls.observe(learner, state.memory, after.experience(job), transition)
+    memory, is_over = stage(
+        lambda: calls.observe(learner, state.memory, after.experience(job), transition),
+        (state.memory, state.epoch_over),
+    )
     notes = after.replace(memory=memory).for_each_measure(
         job, streams, lambda name, measure, view: calls.on_step(measure, state.notes[name], view, transition)
     )

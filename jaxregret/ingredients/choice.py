@@ -2,9 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jaxregret.core import bits
 from jaxregret.core.tables import read
+
+_FEW_ACTIONS, _UNROLLED = 4, 16
 
 
 def choose(key: jax.Array, weights: jax.Array) -> jax.Array:
@@ -18,14 +21,29 @@ def choose_best(key: jax.Array, scores: jax.Array, mask: jax.Array, tolerance: j
     Scores within `tolerance` of the best are ties. If a score is NaN the result is A, which the engine reports.
     """
     scores = jnp.where(mask, scores, -jnp.inf)
-    best = mask & (scores >= scores.max(-1, keepdims=True) - tolerance)
-    words = bits.as_words(key)
-    word = words[0] if scores.ndim == 1 else bits.bits_at(words, jnp.arange(len(scores)))[0]
-    return _draw(word, best & ~jnp.isnan(scores).any(-1, keepdims=True))
+
+    def among_ties() -> jax.Array:
+        best, words = mask & (scores >= scores.max(-1, keepdims=True) - tolerance), bits.as_words(key)
+        word = words[0] if scores.ndim == 1 else bits.bits_at(words, jnp.arange(len(scores)))[0]
+        return _draw(word, best & ~jnp.isnan(scores).any(-1, keepdims=True))
+
+    if scores.ndim > 1 or len(scores) <= _FEW_ACTIONS:
+        return among_ties()
+    # The next step waits for the choice, so the usual case, with no tie and no NaN, takes the shortest way.
+    scores = lax.optimization_barrier(scores)
+    leader, top = (jnp.argmax(scores), scores.max()) if len(scores) > _UNROLLED else _leader(scores)
+    return lax.cond((scores < top - tolerance).sum() == len(scores) - 1, lambda: leader, among_ties)
+
+
+def _leader(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
+    leader, top = jnp.zeros((), int), scores[0]
+    for index in range(1, len(scores)):
+        leader, top = jnp.where(scores[index] > top, index, leader), jnp.where(scores[index] > top, scores[index], top)
+    return leader, top
 
 
 def _draw(word: jax.Array, weights: jax.Array) -> jax.Array:
-    if weights.shape[-1] <= 16:
+    if weights.shape[-1] <= _UNROLLED:
         totals = [weights[..., 0].astype(float)]
         for index in range(1, weights.shape[-1]):
             totals.append(totals[-1] + weights[..., index])

@@ -1,12 +1,14 @@
 """All that a learner may see: the statistics of its own run, and what it was told."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jaxregret.core.checks import one_of
 from jaxregret.core.pytree import PyTree
+from jaxregret.core.tables import gather, read, write
 
 FACTS = ("horizon", "rewards", "support", "transitions")
 
@@ -94,6 +96,9 @@ class Experience(PyTree):
     known: Known
     episode_start: jax.Array | None = None
 
+    # Not a field, so that it is lost when a learner makes another experience from this one.
+    _blocks: ClassVar["Blocks | None"] = None
+
     @property
     def num_states(self) -> int:
         return self.mask.shape[0]
@@ -126,3 +131,40 @@ class Experience(PyTree):
     def empirical(self) -> Rows:
         """The observed frequencies of successors. The row of an unvisited pair is all zeros."""
         return Rows(self.successors, self.moves / self.samples[..., None])
+
+
+class Blocks(NamedTuple):
+    """An experience's `visits`, `successors` and `moves`, laid out so that wide rows are quick to plan with.
+
+    Attributes:
+        parts: first the wide pairs, with a slot for every state in order, and so with None for `successors`. Then,
+            unless all are wide, every pair with only its first few slots.
+        pairs: [K] which of the S·A pairs are wide, or None for all.
+        rows: [S, A] the place of each pair among those, or −1.
+    """
+
+    parts: tuple[Experience, ...]
+    pairs: jax.Array | None = None
+    rows: jax.Array | None = None
+
+    def split(self, table: jax.Array) -> tuple[jax.Array, ...]:
+        """An [S, A] table for each part."""
+        return (table,) if self.pairs is None else (gather(table.ravel(), self.pairs)[:, None], table)
+
+    def joined(self, *tables: jax.Array) -> jax.Array:
+        """One [S, A, ...] table from that of each part."""
+        if self.rows is None or (pairs := self.pairs) is None:
+            return tables[0]
+        wide, narrow = tables
+        if wide.ndim == 2:  # a few writes cost less than a look-up for every pair
+
+            def put(row: jax.Array, table: jax.Array) -> jax.Array:
+                return write(table, read(pairs, row), value=read(wide, row, 0))
+
+            return lax.fori_loop(0, len(pairs), put, narrow.ravel()).reshape(narrow.shape)
+        is_wide = jnp.expand_dims(self.rows >= 0, range(2, wide.ndim))
+        return jnp.where(is_wide, gather(wide[:, 0], jnp.maximum(self.rows, 0)), narrow)
+
+    def attached_to(self, experience: Experience) -> Experience:
+        object.__setattr__(experience, "_blocks", self)
+        return experience

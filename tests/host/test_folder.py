@@ -246,3 +246,18 @@ def test_two_commands_add_to_one_folder_at_once_on_a_file_system_without_locks(t
     steps_taken()
     xr.testing.assert_identical(study(9, out=tmp_path / "out"), whole)
     assert steps_taken() == 0
+
+
+def test_a_save_that_meets_a_full_disk_anywhere_raises_and_leaves_the_older_file(tmp_path):
+    path, limits = tmp_path / "study.nc", resource.getrlimit(resource.RLIMIT_FSIZE)
+    dataset = rg.load(Path(__file__).with_name("format-1.nc"))
+    rg.save(dataset, path)
+    for limit in np.linspace(0, path.stat().st_size - 1, 12, dtype=int).tolist():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
+        try:
+            with pytest.raises(OSError, match="too large"):
+                rg.save(dataset, path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    xr.testing.assert_identical(rg.load(path), dataset)
+    assert list(tmp_path.iterdir()) == [path]

@@ -24,3 +24,17 @@ def test_ties_are_broken_evenly_and_independently_in_each_state():
     )
     assert policies.tolist() == [[0, 0, 1, 3], [0, 1, 1, 3], [2, 0, 1, 3], [2, 1, 1, 3]]
     assert scipy.stats.chisquare(frequencies).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("actions", [5, 20])
+def test_a_clear_leader_ties_and_nans_among_many_actions(actions):
+    random = np.random.default_rng(actions)
+    scores = random.integers(actions, size=(len(KEYS), actions)).astype("f")
+    scores[random.random(scores.shape) < 0.01] = np.nan
+    mask = (random.random(scores.shape) < 0.8) | (np.arange(actions) == 2)
+    chosen = np.asarray(jax.jit(jax.vmap(choose_best, (0, 0, 0, None)))(KEYS, scores, mask, 1.0))
+    scores = np.where(mask, scores, -np.inf)
+    is_nan = np.isnan(scores).any(1)
+    assert (chosen[is_nan] == actions).all()
+    shortfalls = scores[~is_nan].max(1) - scores[~is_nan, chosen[~is_nan]]
+    assert set(shortfalls) == {0, 1}

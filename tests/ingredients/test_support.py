@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jaxregret.core.tables import slots_first
 from jaxregret.ingredients import Box, NearOptimisticSupport, WeissmanBall
 from jaxregret.ingredients.planners.near_optimistic_support import TrimmedBox
 from tests.reference import optimism
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.slow
 def backup(slack, radius, values, experience):
     box = Box.around(experience.empirical, radius)
     unseen = NearOptimisticSupport(slack).unseen_needed(box, values, experience)
-    return TrimmedBox(box, experience.moves > 0, unseen).maximize(values)
+    return TrimmedBox(box._intervals(), slots_first(experience.moves > 0), unseen).maximize(values)
 
 
 @given(seed=st.integers(0, 2**32), slack=st.sampled_from([0.0, 10.0, 300.0, 1e9]), levels=st.sampled_from([1, 4, 999]))

@@ -14,6 +14,7 @@ from jaxregret.core.pytree import PyTree, static
 from jaxregret.engine import loop
 from jaxregret.engine.mdp_environment import MDPEnvironment, prepare
 from jaxregret.engine.measures import Measure
+from jaxregret.engine.overflow import with_overflow
 from jaxregret.engine.result import Run
 from jaxregret.engine.schedule import Schedule
 from jaxregret.engine.state import Job, RunState
@@ -42,6 +43,21 @@ class Batches(PyTree):
         running = _whole_run.trace(self.schedule.in_xla, _with(job, own), key)
         needed = max(needed, peak_bytes(running.jaxpr.jaxpr))
         return len(self.devices) * self.schedule.batch_size(-(-seeds // len(self.devices)), needed)
+
+    def calls(self, env: MDP | Fresh, job: Job, keys: np.ndarray) -> list[tuple[Any, tuple]]:
+        """The programs of a job that is not yet prepared, slowest to compile first, with their arguments' shapes."""
+        if isinstance(env, Fresh):
+            own = Batches.draw.trace(self, env, job.code, job.measures, keys).out_info
+        else:
+            environment, measures = _prepared.trace(env, job.code, job.measures).out_info
+            environment = environment if job.leap else jax.eval_shape(lambda x: with_overflow(x, env), environment)
+            job, own = _with(job, (environment, measures)), None
+        state, until = Batches.start.trace(self, job, own, keys).out_info, np.zeros(len(keys), int)
+        return [
+            (Batches.advance, (job, own, state, until)),
+            (Batches.start, (job, own, keys)),
+            (Batches.finish, (job, own, state)),
+        ]
 
     def places(self, seeds: int, size: int) -> np.ndarray:
         """The place of each seed. They are dealt round the devices, so that all get the same load."""

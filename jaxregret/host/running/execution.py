@@ -1,6 +1,7 @@
 """Runs tasks on all cores or devices, in calls short enough for a progress bar, for saving and for Ctrl-C."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -8,12 +9,13 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxregret.engine.overflow import with_overflow
 from jaxregret.engine.state import Job, RunState
 from jaxregret.host.running.batches import Batches, prepared
 from jaxregret.host.running.states import Key, restored, result_arrays, state_arrays
@@ -22,6 +24,7 @@ from jaxregret.host.setup import versions
 from jaxregret.host.setup.cells import RUN
 from jaxregret.host.setup.families import Fresh
 from jaxregret.host.setup.request import Request
+from jaxregret.host.setup.traces import Program
 from jaxregret.host.storage.folder import Folder
 from jaxregret.host.storage.parts import READINGS, RESULTS, STATE, Arrays, Part, states_at
 
@@ -56,7 +59,12 @@ class Execution:
 
     def __post_init__(self) -> None:
         self.x64, self.versions = jax.enable_x64.value, versions.current()
-        self.cancelled, self.solving, self.keeping = threading.Event(), threading.Lock(), threading.Lock()
+        # Naming the device that JAX would use anyway would make it trace everything again.
+        self.device = None if self.batches.devices[0] == jax.local_devices()[0] else self.batches.devices[0]
+        self.cancelled, self.tracing, self.keeping = threading.Event(), threading.Lock(), threading.Lock()
+        self.solving = {env: threading.Lock() for env in self.request.envs.distinct}
+        self.compilers = concurrent.futures.ThreadPoolExecutor(usable_cores())
+        self.compiling: dict[Program, list[concurrent.futures.Future]] = {}
         self.environments: dict[Any, Any] = {}
         self.sizes: dict[Task, int] = {}
         self.stops_per_call: dict[Task, float] = {}
@@ -77,6 +85,7 @@ class Execution:
         finally:
             self.cancelled.set()
             pool.shutdown(cancel_futures=True)
+            self.compilers.shutdown(cancel_futures=True)
             if self.folder:
                 self.folder.flush()
 
@@ -96,14 +105,36 @@ class Execution:
         while len(seeds) and not self.cancelled.is_set():
             size = self.sizes[task]
             try:
-                # Each thread has these settings to itself.
-                with jax.enable_x64(self.x64), jax.default_device(self.batches.devices[0]):
+                with self._settings():
                     self._run_batch(task, seeds[:size], size)
                 seeds = seeds[size:]
             except jax.errors.JaxRuntimeError as error:
                 if size == devices or not re.search("RESOURCE_EXHAUSTED|out of memory", str(error), re.IGNORECASE):
                     raise
                 self.sizes[task] = min(self.sizes[task], size // devices // 2 * devices)
+
+    @contextlib.contextmanager
+    def _settings(self) -> Iterator[None]:
+        """Each thread has these to itself."""
+        with jax.enable_x64(self.x64), jax.default_device(self.device):
+            yield
+
+    def _compile_ahead(self, task: Task, keys: np.ndarray) -> list[concurrent.futures.Future]:
+        """Set the programs of a task compiling side by side, unless a task with the same ones has done so."""
+        if len(self.batches.devices) > 1:  # their arguments are then laid out in a way that shapes do not tell
+            return []
+        job, env = self._bare_job(task), task.cell.env.value
+        program = Program.of(env, job.learner, job.leap, (job.code, task.outputs, len(keys)))
+
+        def compiled(function: Any, arguments: tuple) -> None:
+            with self._settings():
+                function.lower(self.batches, *arguments).compile()
+
+        with self.tracing:
+            if program not in self.compiling:
+                calls = self.batches.calls(env, job, keys)
+                self.compiling[program] = [self.compilers.submit(compiled, *call) for call in calls]
+        return self.compiling[program]
 
     def _run_batch(self, task: Task, seeds: np.ndarray, size: int) -> None:
         horizon, places, keys = (
@@ -113,7 +144,9 @@ class Execution:
         )
         keys[places, 1] = seeds  # the words of jax.random.key(seed)
         next_save = time.monotonic() + SECONDS_PER_SAVE
+        compiling = self._compile_ahead(task, keys)
         job, own = self._job(task, keys)
+        concurrent.futures.wait(compiling)  # what fails there fails again below
         state, now = self._resumed(task, seeds, places, self.batches.start(job, own, keys))
         try:
             while now < horizon:
@@ -200,8 +233,10 @@ class Execution:
         job, env = self._bare_job(task), task.cell.env
         if isinstance(env.value, Fresh):
             return job, self.batches.draw(env.value, job.code, job.measures, keys)
-        with self.solving:
+        with self.solving[env]:
             if (env, task.outputs) not in self.environments:
-                self.environments[env, task.outputs] = prepared(env.value, job.code, job.measures)
+                environment, measures = prepared(env.value, job.code, job.measures)
+                environment = environment if job.leap else with_overflow(environment, env.value)
+                self.environments[env, task.outputs] = environment, measures
         environment, measures = self.environments[env, task.outputs]
         return job.replace(environment=environment, measures=measures), None

@@ -1,8 +1,10 @@
 """Studies as netCDF files."""
 
+import io
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -31,12 +33,36 @@ def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     checksums = {name: {"fletcher32": True} for name, each in stamped.variables.items() if _holds_numbers(each)}
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as folder:
         draft = Path(folder, path.name)
-        with draft.open("wb") as file:
-            # Built in memory, since HDF5 can crash the process when its own write meets a full disk.
-            file.write(stamped.to_netcdf(engine="h5netcdf", encoding=checksums))
-            file.flush()
+        with _FileThatFailsLate(draft, "w+") as file:
+            try:
+                stamped.to_netcdf(file, engine="h5netcdf", encoding=checksums)
+            finally:
+                if file.error:
+                    raise file.error
             os.fsync(file.fileno())
         draft.replace(path)
+
+
+class _FileThatFailsLate(io.FileIO):
+    """Keeps the error of a write to itself, since HDF5 can crash the process when it meets a full disk."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = error
+            return 0
 
 
 def _holds_numbers(variable: xr.Variable) -> bool:

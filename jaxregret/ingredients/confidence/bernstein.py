@@ -18,6 +18,8 @@ class BernsteinBox(ConfidenceSet):
     delta: Number = 0.05
     scale: Number = 1.0
 
+    _works_in_blocks = True
+
     def __call__(self, experience: Experience) -> Region:
         return _box(experience, _bernstein(experience, self.delta), self.scale)
 
@@ -39,6 +41,8 @@ class MaurerPontilBox(ConfidenceSet):
 
     delta: Number = 0.05
     scale: Number = 1.0
+
+    _works_in_blocks = True
 
     def __call__(self, experience: Experience) -> Region:
         return _box(experience, _maurer_pontil(experience, self.delta), self.scale)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxregret.core.checks import Number
+from jaxregret.core.tables import NARROW
 from jaxregret.ingredients.confidence.protocol import ConfidenceSet, RewardBound, capped, log_over
 from jaxregret.ingredients.experience import Experience
 from jaxregret.ingredients.regions.box import Box
@@ -39,6 +40,8 @@ class PeelingBox(ConfidenceSet):
     delta: Number = 0.05
     scale: Number = 1.0
     presume_deterministic: bool = False
+
+    _works_in_blocks = True
 
     def __call__(self, experience: Experience) -> Region:
         center, (rate, beta) = experience.empirical, _terms(experience, self.delta)
@@ -79,8 +82,12 @@ class _Bisection(NamedTuple):
 
 def _reaches(frequency: jax.Array, rate: jax.Array, beta: jax.Array) -> jax.Array:
     """[2, ...] how far below and how far above its frequency a plausible probability can lie."""
-    is_above = (jnp.arange(2) == 1).reshape(2, *[1] * frequency.ndim)
-    frequency, rate, beta = frequency[None], rate[None], beta[None]
+    shape = 2, *frequency.shape
+    sides = (jnp.arange(2) == 1).reshape(2, *[1] * frequency.ndim)
+    tables = [sides, frequency[None], rate[None], beta[None]]
+    if shape[-1] <= 2 * NARROW:  # stored flat, since XLA vectorises only along the last axis
+        tables = lax.optimization_barrier([jnp.broadcast_to(each, shape).ravel() for each in tables])
+    is_above, frequency, rate, beta = tables
     # The reach below p is the reach above 1 − p. Bernstein's test is a quadratic, so its root is known. The
     # sub-Gaussian test is then solved by bisection, inside that root.
     mirrored = jnp.where(is_above, frequency, 1 - frequency)
@@ -95,7 +102,7 @@ def _reaches(frequency: jax.Array, rate: jax.Array, beta: jax.Array) -> jax.Arra
         proxy = jnp.where(~is_above & (p >= 0.5), p * (1 - p), _variance_proxy(p))
         return _Bisection(jnp.where(trial**2 > beta**2 * proxy, trial, reach), step / 2)
 
-    return lax.fori_loop(0, _HALVINGS, halve, _Bisection(widest, 0.5)).reach
+    return lax.fori_loop(0, _HALVINGS, halve, _Bisection(widest, 0.5)).reach.reshape(shape)
 
 
 def _variance_proxy(p: jax.Array) -> jax.Array:

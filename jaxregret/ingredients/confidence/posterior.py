@@ -1,6 +1,7 @@
 """Posteriors over transitions and rewards. A learner made of them plans in one random MDP in each epoch."""
 
 import math
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from jax import lax
 from jaxregret.core import bits
 from jaxregret.core.checks import Number, one_of
 from jaxregret.core.pytree import static_if_text
-from jaxregret.core.tables import NARROW, read, row_sum
+from jaxregret.core.tables import NARROW, row_sum, slot_sum, slots_first
 from jaxregret.ingredients.confidence.protocol import ConfidenceSet, RewardBound
 from jaxregret.ingredients.experience import Experience, Rows
 from jaxregret.ingredients.regions.region import Point, Region, dense
@@ -33,6 +34,8 @@ class DirichletPosterior(ConfidenceSet):
         if isinstance(prior, str):
             one_of("prior", prior, ("1/S",))
             prior = 1 / experience.num_states
+        if experience._blocks and experience._blocks.pairs is None:
+            return prior + experience._blocks.parts[0].moves
         return prior + dense(Rows(experience.successors, experience.moves))
 
     def __call__(self, experience: Experience) -> Region:
@@ -84,15 +87,20 @@ class _DensePoint(Point):
         return cls(Rows(jnp.broadcast_to(jnp.arange(len(probabilities)), probabilities.shape), probabilities))
 
     def maximize(self, values: jax.Array) -> jax.Array:
-        top, probabilities = values.max(), self.center.probabilities
-        if len(values) <= NARROW:
-            return top - row_sum(probabilities * (top - values)[None, None])
-        # A CPU adds one successor's share to all pairs at once ten times as fast as it sums each row.
-        columns = probabilities.reshape(-1, len(values)).T
-        drop = lax.fori_loop(
-            0, len(values), lambda s, drop: drop + read(columns, s) * (top - read(values, s)), jnp.zeros(len(columns.T))
-        )
-        return top - drop.reshape(probabilities.shape[:2])
+        return self._for_sweeps().maximize(values)
+
+    def _for_sweeps(self) -> Region:
+        return _Columns(slots_first(self.center.probabilities))
+
+
+class _Columns(Region):
+    """One distribution for each pair, as an [S, S·A] table."""
+
+    columns: jax.Array
+
+    def maximize(self, values: jax.Array) -> jax.Array:
+        top = values.max()
+        return top - slot_sum(operator.mul, self.columns, top - values).reshape(len(values), -1)
 
 
 class _Rejection(NamedTuple):

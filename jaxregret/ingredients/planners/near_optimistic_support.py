@@ -7,11 +7,13 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxregret.core.checks import Number
-from jaxregret.core.tables import row_sum
-from jaxregret.ingredients.experience import Experience
+from jaxregret.core.tables import slot_sum, slots_first
+from jaxregret.ingredients.experience import Blocks, Experience
 from jaxregret.ingredients.planners.protocol import IterativePlanner, Plan
 from jaxregret.ingredients.planners.value_iteration import ExtendedValueIteration
 from jaxregret.ingredients.regions.box import Box
+from jaxregret.ingredients.regions.in_blocks import InBlocks
+from jaxregret.ingredients.regions.intervals import Intervals
 from jaxregret.ingredients.regions.ranking import Ranking, last_true
 from jaxregret.ingredients.regions.region import Region
 
@@ -42,37 +44,49 @@ class NearOptimisticSupport(IterativePlanner):
     precision: Number = 1.0
     max_sweeps: int = 100_000
 
+    _works_in_blocks = True
+
     def unseen_needed(self, box: Box, values: jax.Array, experience: Experience) -> jax.Array:
         """[S, A] how many states that a pair has not led to are in its X."""
-        seen, states, span = experience.moves > 0, len(values), values.max() - values.min()
-        kappa = self.slack * span * jnp.maximum(seen.sum(-1), 1) / experience.samples.max() ** (2 / 3)
-        ranking = Ranking.of(values.max() - values, box.successors)
+        intervals, seen, states = box._intervals(), slots_first(experience.moves > 0), len(values)
+        span, elsewhere = values.max() - values.min(), box.elsewhere.ravel()
+        kappa = self.slack * span * jnp.maximum((experience.moves > 0).sum(-1), 1) / experience.samples.max() ** (2 / 3)
+        ranking = Ranking.of(values.max() - values, intervals.successors)
+        at_lower_ends = intervals.drop_at_lower_ends(ranking)
 
         def is_too_few(count: jax.Array) -> jax.Array:
-            extra = jnp.where(seen & (ranking.slot_ranks >= count[..., None]), -box.elsewhere[..., None], 0)
-            outside = span - ranking.least_drop(jnp.ones_like(kappa), box.elsewhere, extra, count, states)
-            inside = span - _drop_inside(box, seen, ranking, count)
-            return outside >= jnp.minimum(kappa, inside) - 8 * jnp.finfo(span.dtype).eps * span  # ties count
+            extra = jnp.where(seen & (ranking.slot_ranks >= count[None]), -elsewhere[None], 0)
+            outside = span - ranking.least_drop(jnp.ones_like(elsewhere), elsewhere, extra, count, states)
+            inside = span - (at_lower_ends + _drop_inside(intervals, seen, ranking, count))
+            return outside >= jnp.minimum(kappa.ravel(), inside) - 8 * jnp.finfo(span.dtype).eps * span  # ties count
 
         # F(X) rises and F(the rest) falls as X grows, so a bisection finds where the paper's loop stops.
-        return _unseen_among(seen, ranking, last_true(is_too_few, jnp.zeros(kappa.shape, int), states - 1) + 1)
+        count = last_true(is_too_few, jnp.zeros(kappa.size, int), states - 1) + 1
+        return _unseen_among(seen, ranking, count).reshape(kappa.shape)
 
     def resume(
         self, values: jax.Array, rewards: jax.Array, region: Region, experience: Experience, key: jax.Array
     ) -> Plan:
-        if not isinstance(region, Box):
-            raise TypeError(f"NearOptimisticSupport needs a set that gives a Box, got {type(region).__name__}")
+        boxes, blocks = (
+            (region.regions, region.blocks) if isinstance(region, InBlocks) else ([region], Blocks((experience,)))
+        )
+        for box in (box for box in boxes if not isinstance(box, Box)):
+            raise TypeError(f"NearOptimisticSupport needs a set that gives a Box, got {type(box).__name__}")
+        parts: list[Any] = [
+            (box, experience.replace(moves=x.moves)) for box, x in zip(boxes, blocks.parts, strict=True)
+        ]
+        seen = [(box._intervals(), slots_first(part.moves > 0)) for box, part in parts]
         iterate = ExtendedValueIteration(
             self.precision, max_sweeps=_SWEEPS_PER_ROUND, warm_start=True, prefer_untried=True
         )
-        seen = experience.moves > 0
 
         def one_round(last: _Round) -> _Round:
             plan, unseen, _, rounds = last
-            needed = self.unseen_needed(region, plan.values, experience)
+            needed = blocks.joined(*(self.unseen_needed(box, plan.values, part) for box, part in parts))
             is_done = plan.converged & (needed <= unseen).all()
             unseen = jnp.where(rounds < _ROUNDS_THAT_MAY_SHRINK, needed, jnp.maximum(needed, unseen))
-            trimmed = TrimmedBox(region, seen, unseen)
+            each = (TrimmedBox(*box, most) for box, most in zip(seen, blocks.split(unseen), strict=True))
+            trimmed = InBlocks(tuple(each), blocks)
             plan = lax.cond(
                 is_done, lambda: plan, lambda: iterate.resume(plan.values, rewards, trimmed, experience, key)
             )
@@ -90,28 +104,29 @@ class TrimmedBox(Region):
     """A box cut down to the successors seen and the best few others. Mass that finds no room goes to the worst state.
 
     Attributes:
-        seen: [S, A, W] which of the box's slots were seen.
+        seen: [W, P] which of the box's slots were seen.
         unseen: [S, A] how many other states each pair may use.
     """
 
-    box: Box
+    box: Intervals
     seen: jax.Array
     unseen: jax.Array
 
     def maximize(self, values: jax.Array) -> jax.Array:
-        top = values.max()
+        top, unseen = values.max(), self.unseen.ravel()
         ranking = Ranking.of(top - values, self.box.successors)
-        count = last_true(lambda best: _unseen_among(self.seen, ranking, best) <= self.unseen, self.unseen, len(values))
-        return top - _drop_inside(self.box, self.seen, ranking, count)
+        count = last_true(lambda best: _unseen_among(self.seen, ranking, best) <= unseen, unseen, len(values))
+        drop = self.box.drop_at_lower_ends(ranking) + _drop_inside(self.box, self.seen, ranking, count)
+        return top - drop.reshape(self.unseen.shape)
 
 
 def _unseen_among(seen: jax.Array, ranking: Ranking, count: jax.Array) -> jax.Array:
-    """[S, A] how many of the `count` best states were not seen."""
-    return count - row_sum((seen & (ranking.slot_ranks < count[..., None])).astype(int))
+    """[P] how many of the `count` best states were not seen."""
+    return count - slot_sum(lambda seen, ranks: (seen & (ranks < count)).astype(int), seen, ranking.slot_ranks)
 
 
-def _drop_inside(box: Box, seen: jax.Array, ranking: Ranking, count: jax.Array) -> jax.Array:
-    """[S, A] span(u) − F(X), for X the successors seen and the `count` best states."""
-    shared = jnp.where(ranking.slot_ranks < count[..., None], box.elsewhere[..., None], 0)
-    extra, free = jnp.where(seen, box.upper - box.lower - shared, 0), jnp.maximum(1 - row_sum(box.lower), 0)
-    return row_sum(box.lower * ranking.slot_drops) + ranking.least_drop(free, box.elsewhere, extra, 0, count)
+def _drop_inside(box: Intervals, seen: jax.Array, ranking: Ranking, count: jax.Array) -> jax.Array:
+    """[P] the least drop of the free mass on X, the successors seen and the `count` best states."""
+    assert box.elsewhere is not None
+    extra = jnp.where(seen, box.room - jnp.where(ranking.slot_ranks < count[None], box.elsewhere[None], 0), 0)
+    return ranking.least_drop(box.free.ravel(), box.elsewhere, extra, 0, count)

@@ -27,10 +27,12 @@ class SpanConstrained(IterativePlanner):
     alpha: Number = 0.9
     max_sweeps: int = 100_000
 
+    _works_in_blocks = True
+
     def resume(
         self, values: jax.Array, rewards: jax.Array, region: Region, experience: Experience, key: jax.Array
     ) -> Plan:
-        mask = experience.mask
+        mask, region = experience.mask, region._for_sweeps()
 
         def optimistic(scaled: jax.Array) -> tuple[jax.Array, jax.Array]:
             q = jnp.where(mask, rewards + self.alpha * region.maximize(scaled), -jnp.inf)

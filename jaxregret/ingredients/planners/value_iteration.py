@@ -38,12 +38,16 @@ class ExtendedValueIteration(IterativePlanner):
     warm_start: bool = static(default=False)
     prefer_untried: bool = static(default=False)
 
+    _works_in_blocks = True
+
     def tolerance(self, experience: Experience) -> jax.Array:
         return self.precision * experience.time**-self.decay
 
     def resume(
         self, values: jax.Array, rewards: jax.Array, region: Region, experience: Experience, key: jax.Array
     ) -> Plan:
+        is_draw, region = region._is_posterior_draw, region._for_sweeps()
+
         def solve(start: jax.Array, discount: Number) -> Plan:
             def backup(values: jax.Array) -> jax.Array:
                 return rewards + self.alpha * discount * region.maximize(values) + (1 - self.alpha) * values[:, None]
@@ -54,7 +58,7 @@ class ExtendedValueIteration(IterativePlanner):
             )
 
         start = values / self.alpha if self.warm_start else jnp.zeros(len(rewards))
-        plan = _discounted_if_need_be(solve, start, self.max_sweeps) if region._is_posterior_draw else solve(start, 1)
+        plan = _discounted_if_need_be(solve, start, self.max_sweeps) if is_draw else solve(start, 1)
         return plan.replace(values=self.alpha * plan.values)
 
 
@@ -93,9 +97,13 @@ class DiscountedValueIteration(IterativePlanner):
     alpha: Number = 0.9
     warm_start: bool = static(default=False)
 
+    _works_in_blocks = True
+
     def resume(
         self, values: jax.Array, rewards: jax.Array, region: Region, experience: Experience, key: jax.Array
     ) -> Plan:
+        region = region._for_sweeps()
+
         def backup(values: jax.Array) -> jax.Array:
             return rewards + self.alpha * self.discount * region.maximize(values) + (1 - self.alpha) * values[:, None]
 

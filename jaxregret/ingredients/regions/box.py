@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from jaxregret.core.tables import gather, row_sum
+from jaxregret.core.tables import slot_sum, slots_first
 from jaxregret.ingredients.experience import Rows
-from jaxregret.ingredients.regions.ranking import least_drop
+from jaxregret.ingredients.regions.intervals import Intervals
 from jaxregret.ingredients.regions.region import Region, dense, slack
 
 
@@ -35,16 +35,22 @@ class Box(Region):
         The other entries may rise by [S, A] `elsewhere`. A centre of all zeros allows any distribution.
         """
         successors, probabilities = center
-        elsewhere = jnp.where(row_sum(probabilities) > 0, jnp.minimum(elsewhere, 1), 1)
+        elsewhere = jnp.where((probabilities > 0).any(-1), jnp.minimum(elsewhere, 1), 1)
         upper = jnp.where(probabilities > 0, jnp.minimum(probabilities + above, 1), elsewhere[..., None])
         return cls(successors, jnp.maximum(probabilities - below, 0), upper, elsewhere)
 
     def maximize(self, values: jax.Array) -> jax.Array:
-        top = values.max()
-        drops = top - values
-        free = jnp.maximum(1 - row_sum(self.lower), 0)
-        placed = least_drop(drops, self.successors, self.upper - self.lower, free, self.elsewhere)
-        return top - (row_sum(self.lower * gather(drops, self.successors)) + placed)
+        return self._intervals().maximize(values)
+
+    def _for_sweeps(self) -> Region:
+        return self._intervals() if type(self).maximize is Box.maximize else self
+
+    def _intervals(self) -> Intervals:
+        tables = self.successors, self.lower, self.upper
+        *pairs, slots = jnp.broadcast_shapes(*map(jnp.shape, jax.tree.leaves(tables)))
+        successors, lower, upper = jax.tree.map(lambda x: slots_first(jnp.broadcast_to(x, (*pairs, slots))), tables)
+        free = jnp.maximum(1 - slot_sum(lambda each: each, lower), 0).reshape(pairs)
+        return Intervals(successors, lower, upper - lower, jnp.broadcast_to(self.elsewhere, pairs).ravel(), free)
 
     def contains(self, transitions: jax.Array) -> jax.Array:
         elsewhere = self.elsewhere[..., None]

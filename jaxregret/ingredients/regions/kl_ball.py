@@ -25,7 +25,9 @@ class KLBall(Region):
         require_center_and_radius(self)
 
     def maximize(self, values: jax.Array) -> jax.Array:
-        return max_kl(self.center.probabilities, gather(values, self.center.successors), values.max(), self.radius)
+        successors, probabilities = self.center
+        in_slots = values[None, None] if successors is None else gather(values, successors)
+        return max_kl(probabilities, in_slots, values.max(), self.radius)
 
     def maximizer(self, values: jax.Array) -> jax.Array:
         successors, probabilities = self.center

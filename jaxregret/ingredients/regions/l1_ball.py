@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from jaxregret.core.tables import row_sum
+from jaxregret.core.tables import slots_first
 from jaxregret.ingredients.experience import Rows
-from jaxregret.ingredients.regions.ranking import least_drop
+from jaxregret.ingredients.regions.intervals import Intervals
 from jaxregret.ingredients.regions.region import Leeway, Region, dense, require_center_and_radius, slack
 
 
@@ -22,10 +22,15 @@ class L1Ball(Region):
         require_center_and_radius(self)
 
     def maximize(self, values: jax.Array) -> jax.Array:
+        return self._intervals().maximize(values)
+
+    def _for_sweeps(self) -> Region:
+        return self._intervals() if type(self).maximize is L1Ball.maximize else self
+
+    def _intervals(self) -> Intervals:
         successors, probabilities = self.center
-        kept = jnp.where(row_sum(probabilities) > 0, jnp.maximum(1 - self.radius / 2, 0), 0)
-        top = values.max()
-        return top - least_drop(top - values, successors, probabilities, kept)
+        kept = jnp.where((probabilities > 0).any(-1), jnp.maximum(1 - self.radius / 2, 0), 0)
+        return Intervals(jax.tree.map(slots_first, successors), None, slots_first(probabilities), None, kept)
 
     def contains(self, transitions: jax.Array) -> jax.Array:
         return self.leeway(transitions).margin >= -slack()

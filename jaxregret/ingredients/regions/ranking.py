@@ -1,15 +1,15 @@
 """The states ranked by value, and how to give probability to the best of them first."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxregret.core.tables import NARROW, gather, read, row_sum, write
+from jaxregret.core.tables import gather, read, slot_sum, write
 
-_RANK_BY_COMPARISON = 128  # up to here, comparing all pairs beats a sort and can stay inside a native kernel
+_RANK_BY_COMPARISON = 512  # up to here, comparing all pairs beats a sort and can stay inside a native kernel
 
 
 def ranked(drops: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -32,42 +32,56 @@ def ranked(drops: jax.Array) -> tuple[jax.Array, jax.Array]:
     return ranks, lax.fori_loop(0, len(drops), place, drops)
 
 
+class _Filling(NamedTuple):
+    rank: jax.Array
+    left: jax.Array
+    drop: jax.Array
+
+
 class Ranking(NamedTuple):
-    """The states from best to worst, and where the slots of each row stand among them.
+    """The states from best to worst, and where the W slots of each of P rows stand among them.
 
     Attributes:
         levels: [S] the drops in increasing order.
         totals: [S] the sum of the levels before each.
-        slot_ranks, slot_drops: [S, A, W] the rank and the drop of each slot's state.
+        slot_ranks, slot_drops: [W, P] the rank and the drop of each slot's state.
+        order: [S] the states by rank, if slot w of every row is state w. The two tables above are then [S, 1].
     """
 
     levels: jax.Array
     totals: jax.Array
     slot_ranks: jax.Array
     slot_drops: jax.Array
+    order: jax.Array | None = None
 
     @classmethod
-    def of(cls, drops: jax.Array, successors: jax.Array) -> "Ranking":
+    def of(cls, drops: jax.Array, successors: jax.Array | None) -> "Ranking":
         ranks, levels = ranked(drops)
-        return cls(levels, jnp.cumsum(levels) - levels, gather(ranks, successors), gather(drops, successors))
+        totals = lax.scan(lambda total, level: (total + level, total), jnp.zeros_like(levels[0]), levels)[1]
+        if successors is None:
+            order = lax.fori_loop(0, len(drops), lambda s, order: write(order, read(ranks, s), value=s), ranks)
+            return cls(levels, totals, ranks[:, None], drops[:, None], order)
+        return cls(levels, totals, gather(ranks, successors), gather(drops, successors))
 
     def least_drop(
         self, mass: jax.Array, base: jax.Array, extra: jax.Array, first: jax.Array | int, last: jax.Array | int
     ) -> jax.Array:
-        """[S, A] the least total drop at which `mass` can be placed. What finds no room goes to the worst state.
+        """[P] the least total drop at which `mass` can be placed. What finds no room goes to the worst state.
 
         The optimum fills the states in order of increasing drop, up to some level λ. By duality its value is
-        λ·mass − Σ capacity(s)·max(0, λ − drop(s)), and a bisection over ranks finds λ in O(W log S) for each pair.
+        λ·mass − Σ capacity(s)·max(0, λ − drop(s)), and a bisection over ranks finds λ in O(W log S) for each row.
 
         Args:
-            mass: [S, A] the amount to place.
-            base: [S, A] the capacity of each state whose rank is in [first, last).
-            extra: [S, A, W] what each slot adds to the capacity of its state, or takes from it.
-            first, last: [S, A] or [] ranks.
+            mass: [P] the amount to place.
+            base: [P] the capacity of each state whose rank is in [first, last).
+            extra: [W, P] what each slot adds to the capacity of its state, or takes from it.
+            first, last: [P] or [] ranks.
         """
+        if self.order is not None:
+            return self._filled_in_order(self.order, mass, base, extra, first, last)
 
         def room(rank: jax.Array) -> jax.Array:
-            ahead = row_sum(jnp.where(self.slot_ranks < rank[..., None], extra, 0))
+            ahead = slot_sum(lambda ranks, extra: jnp.where(ranks < rank, extra, 0), self.slot_ranks, extra)
             return base * (jnp.clip(rank, first, last) - first) + ahead
 
         # The room often equals the mass but for rounding. Either level is then right, but XLA may repeat the
@@ -77,7 +91,23 @@ class Ranking(NamedTuple):
         level, end = gather(self.levels, filled), jnp.minimum(filled, last)
         start = jnp.minimum(first, end)
         depth = (end - start) * level - (gather(self.totals, end) - gather(self.totals, start))
-        return level * mass - base * depth - row_sum(extra * jnp.maximum(level[..., None] - self.slot_drops, 0))
+        in_slots = slot_sum(lambda extra, drops: extra * jnp.maximum(level - drops, 0), extra, self.slot_drops)
+        return level * mass - base * depth - in_slots
+
+    def _filled_in_order(
+        self, order: jax.Array, mass: jax.Array, base: jax.Array, extra: jax.Array, first: Any, last: Any
+    ) -> jax.Array:
+        """With a slot for every state, one pass from the best on fills all rows, and it mostly ends early."""
+
+        def fill(so_far: _Filling) -> _Filling:
+            rank, left, drop = so_far
+            capacity = jnp.where((first <= rank) & (rank < last), base, 0) + read(extra, read(order, rank))
+            taken = jnp.minimum(left, capacity)
+            return _Filling(rank + 1, left - taken, drop + taken * read(self.levels, rank))
+
+        start = _Filling(jnp.zeros((), int), mass, jnp.zeros_like(mass))
+        end = lax.while_loop(lambda so_far: (so_far.rank < len(order)) & (so_far.left > 0).any(), fill, start)
+        return end.drop + end.left * self.levels[-1]
 
 
 def last_true(holds: Callable[[jax.Array], jax.Array], start: jax.Array, limit: int) -> jax.Array:
@@ -89,34 +119,3 @@ def last_true(holds: Callable[[jax.Array], jax.Array], start: jax.Array, limit: 
         return jnp.where(holds(trial), trial, found)
 
     return lax.fori_loop(0, halvings, refine, start)
-
-
-def least_drop(
-    drops: jax.Array, successors: jax.Array, capacity: jax.Array, mass: jax.Array, elsewhere: jax.Array | None = None
-) -> jax.Array:
-    """[S, A] the minimum of x·drops over vectors x that total `mass` and lie between 0 and a capacity.
-
-    Args:
-        drops: [S] how far each state's value is below the best.
-        successors: [S, A, W] the listed states.
-        capacity: [S, A, W] the most that each listed state takes. In padding it equals `elsewhere`, or 0.
-        mass: [S, A] the amount to place.
-        elsewhere: [S, A] the most that each other state takes; None for nothing.
-    """
-    if elsewhere is None and successors.shape[-1] <= NARROW:
-        return _least_drop_in_narrow_rows(gather(drops, successors), capacity, mass)
-    base = jnp.zeros_like(mass) if elsewhere is None else elsewhere
-    return Ranking.of(drops, successors).least_drop(mass, base, capacity - base[..., None], 0, len(drops))
-
-
-def _least_drop_in_narrow_rows(slot_drops: jax.Array, capacity: jax.Array, mass: jax.Array) -> jax.Array:
-    """Each slot takes what the better slots leave, which needs no ranks."""
-    slots = [(slot_drops[..., slot], capacity[..., slot]) for slot in range(capacity.shape[-1])]
-    total = jnp.zeros_like(mass)
-    for slot, (drop, room) in enumerate(slots):
-        left = mass
-        for other, (other_drop, other_room) in enumerate(slots):
-            if other != slot:
-                left -= jnp.where(other_drop <= drop if other < slot else other_drop < drop, other_room, 0)
-        total += drop * jnp.clip(left, 0, room)
-    return total

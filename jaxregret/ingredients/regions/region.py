@@ -36,6 +36,10 @@ class Region(PyTree, abc.ABC):
     def maximize(self, values: jax.Array) -> jax.Array:
         """[S, A] the largest q·values over the distributions q in each pair's set, given [S] values."""
 
+    def _for_sweeps(self) -> "Region":
+        """A region with the same `maximize`, which has done ahead the work that does not depend on the values."""
+        return self
+
     def maximizer(self, values: jax.Array) -> jax.Array:
         """[S, A, S] a distribution in each pair's set that attains `maximize`.
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxregret.core.checks import Number, number
+from jaxregret.core.checks import Number, flag, number
 from jaxregret.core.pytree import static
 from jaxregret.core.tables import gather, read
 from jaxregret.exact.iteration import rounding
@@ -75,6 +75,5 @@ def burnetas_katehakis(*, known_support: bool = True, scale: Number = 1.0, preci
     >>> burnetas_katehakis().knows
     ('rewards', 'support')
     """
-    if not isinstance(known_support, bool):
-        raise TypeError(f"known_support must be True or False, got {known_support!r}")
+    known_support = flag("known_support", known_support)
     return BurnetasKatehakis(bias_planner(precision), number("scale", scale, "[0, inf)"), known_support)

@@ -1,13 +1,16 @@
 """UCRL, as in Auer's talk."""
 
-from jaxregret.core.checks import Number, number, one_of
+from jaxregret.core.checks import Number, flag, number, one_of
 from jaxregret.ingredients.confidence.estimates import KnownRewards, KnownTransitions
 from jaxregret.ingredients.confidence.hoeffding import AuerRewards, HoeffdingBox
 from jaxregret.ingredients.epochs import EpochRule, as_epoch_rule
+from jaxregret.ingredients.planners.value_iteration import ExtendedValueIteration
 from jaxregret.learners.model_based import ModelBased
 
 
-def ucrl(*, scale: Number = 1.0, known: str = "rewards", epochs: EpochRule | str = "doubling") -> ModelBased:
+def ucrl(
+    *, scale: Number = 1.0, known: str = "rewards", epochs: EpochRule | str = "doubling", warm_start: bool = False
+) -> ModelBased:
     """The algorithm of Auer's talk "Online regret in reinforcement learning" (2007).
 
     An MDP is plausible at time t if |p(s'|s, a) − p̂(s'|s, a)| ≤ √(3 log t / N(s, a)) for all s, a and s'.
@@ -21,6 +24,8 @@ def ucrl(*, scale: Number = 1.0, known: str = "rewards", epochs: EpochRule | str
         known: what the learner is told: the mean "rewards", as in the talk, the "transitions", or "nothing".
             Rewards that are not known get the same radius.
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
+        warm_start: start each plan from the last, and not from 0 as the proof assumes. It stops at the same
+            precision, several times sooner on a long chain, and may find another near-optimal policy.
 
     >>> ucrl().knows
     ('rewards',)
@@ -28,4 +33,5 @@ def ucrl(*, scale: Number = 1.0, known: str = "rewards", epochs: EpochRule | str
     scale, known = number("scale", scale, "[0, inf)"), one_of("known", known, ("rewards", "transitions", "nothing"))
     transitions = KnownTransitions() if known == "transitions" else HoeffdingBox(scale)
     rewards = KnownRewards() if known == "rewards" else AuerRewards(scale)
-    return ModelBased(transitions, rewards, as_epoch_rule(epochs), name="ucrl")
+    planner = ExtendedValueIteration(warm_start=flag("warm_start", warm_start))
+    return ModelBased(transitions, rewards, as_epoch_rule(epochs), planner, name="ucrl")

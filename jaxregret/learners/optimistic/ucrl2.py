@@ -1,8 +1,9 @@
 """UCRL2: an L1 ball around each row of transitions."""
 
-from jaxregret.core.checks import Number, number
+from jaxregret.core.checks import Number, flag, number
 from jaxregret.ingredients.confidence.hoeffding import HoeffdingRewards, SubGaussianRewards, WeissmanBall
 from jaxregret.ingredients.epochs import EpochRule, as_epoch_rule
+from jaxregret.ingredients.planners.value_iteration import ExtendedValueIteration
 from jaxregret.learners.model_based import ModelBased
 from jaxregret.learners.optimistic.settings import checked_radii
 
@@ -13,6 +14,7 @@ def ucrl2(
     scale: Number = 1.0,
     epochs: EpochRule | str = "doubling",
     subgaussian: Number | None = None,
+    warm_start: bool = False,
 ) -> ModelBased:
     """UCRL2 (Jaksch, Ortner and Auer, JMLR 11, 2010), with the paper's constants.
 
@@ -32,6 +34,8 @@ def ucrl2(
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
         subgaussian: for unbounded noise, the sub-Gaussian scale σ of any pair's reward around its mean, as a share of
             the reward range. The radius of the rewards is multiplied by 2 σ, and the bound grows with σ above 1/2.
+        warm_start: start each plan from the last, and not from 0 as the proof assumes. It stops at the same
+            precision, several times sooner on a long chain, and may find another near-optimal policy.
 
     >>> ucrl2(delta=0.1).transitions
     WeissmanBall(delta=0.1, scale=1.0)
@@ -40,4 +44,5 @@ def ucrl2(
     rewards = HoeffdingRewards(*radii)
     if subgaussian is not None:
         rewards = SubGaussianRewards(*radii, number("subgaussian", subgaussian, "[0, inf)"))
-    return ModelBased(WeissmanBall(*radii), rewards, as_epoch_rule(epochs), name="ucrl2")
+    planner = ExtendedValueIteration(warm_start=flag("warm_start", warm_start))
+    return ModelBased(WeissmanBall(*radii), rewards, as_epoch_rule(epochs), planner, name="ucrl2")

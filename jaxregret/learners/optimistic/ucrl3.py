@@ -1,6 +1,6 @@
 """UCRL3: intervals that hold at all counts at once, and a planner that ignores unlikely successors."""
 
-from jaxregret.core.checks import Number, number
+from jaxregret.core.checks import Number, flag, number
 from jaxregret.ingredients.confidence.peeling import PeelingBox, PeelingRewards
 from jaxregret.ingredients.epochs import EpochRule, as_epoch_rule
 from jaxregret.ingredients.planners.near_optimistic_support import NearOptimisticSupport
@@ -43,8 +43,6 @@ def ucrl3(
     >>> ucrl3().planner.slack
     10.0
     """
-    if not isinstance(presume_deterministic, bool):
-        raise TypeError(f"presume_deterministic must be True or False, got {presume_deterministic!r}")
     radii, planner = checked_radii(delta, scale), NearOptimisticSupport(number("slack", slack, "[0, inf]"))
-    transitions = PeelingBox(*radii, presume_deterministic)
+    transitions = PeelingBox(*radii, flag("presume_deterministic", presume_deterministic))
     return ModelBased(transitions, PeelingRewards(*radii), as_epoch_rule(epochs), planner, name="ucrl3")
