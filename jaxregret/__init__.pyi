@@ -19,10 +19,10 @@ from .engine.simulation import sweep as sweep
 from .engine.trials import LearnedPolicy as LearnedPolicy
 from .engine.trials import learn_policy as learn_policy
 from .exact.analysis import analyze as analyze
-from .exact.evaluation import evaluate as evaluate
 from .exact.hitting import diameter as diameter
 from .exact.optimal import Solution as Solution
-from .exact.optimal import solve as solve
+from .exact.problems import evaluate as evaluate
+from .exact.problems import solve as solve
 from .host.readers.mdp_file import read_mdp as read_mdp
 from .host.reports.auditing import Audit as Audit
 from .host.reports.auditing import audit as audit
@@ -42,5 +42,8 @@ from .host.storage.merging import merge as merge
 from .host.storage.netcdf import load as load
 from .host.storage.netcdf import save as save
 from .model.mdp import MDP as MDP
+from .model.settings.changing import Changing as Changing
+from .model.settings.episodic import Episodic as Episodic
+from .model.settings.shortest_path import ShortestPath as ShortestPath
 
 __version__: str

@@ -12,11 +12,13 @@ import jax
 import numpy as np
 
 from jaxregret.core.checks import one_of
-from jaxregret.engine.calls import require_learner
 from jaxregret.engine.result import EXPLANATIONS, Run
 from jaxregret.engine.simulation import sweep
-from jaxregret.learners.protocol import Learner
-from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.learners.protocol import Learner, require_learner
+from jaxregret.model.mdp import MDP
+from jaxregret.model.settings.episodic import Episodic
+from jaxregret.model.settings.setting import Problem, ProblemKind, Setting, mdp_of, require_problem
+from jaxregret.model.settings.shortest_path import ShortestPath
 from jaxregret.noise import Noise
 
 __all__ = ["check_learner"]
@@ -30,7 +32,7 @@ _REWARDS = np.array([[1, 2, 3], [8, 0, 5], [4, 8, 7]]) / 8
 _DRAWING_WITHOUT_KEYS: set[Any] = set()
 
 
-def check_learner(learner: Learner, *, mdp: MDP | None = None, skip: Collection[str] = ()) -> None:
+def check_learner(learner: Learner, *, mdp: Problem | None = None, skip: Collection[str] = ()) -> None:
     """Raise an AssertionError that names the first rule that a learner breaks.
 
     The rules are "pytree", "spelling", "keys", "status", "reproducible", "units", "slots", "symmetry", "schedule"
@@ -41,10 +43,10 @@ def check_learner(learner: Learner, *, mdp: MDP | None = None, skip: Collection[
         learner: the learner to check.
         mdp: the MDP to run them on, for a learner that needs one of some kind or size. "smallest", which has one state
             and one action, is then left out. By default an ergodic MDP with 3 states and 3 actions, in which state 1
-            lacks action 0 and state 2 lacks action 1.
+            lacks action 0 and state 2 lacks action 1. It may be an `Episodic` or a `ShortestPath` of one MDP.
         skip: rules that are not meant to hold, such as "symmetry" for a learner that breaks ties by position.
     """
-    if mdp is not None and require_mdp(mdp).batch_shape:
+    if mdp is not None and mdp_of(require_problem(mdp)).batch_shape:
         raise ValueError(f"check_learner takes one MDP, got {mdp!r}")
     trial = _Trial(require_learner(learner), mdp)
     skipped = [one_of("rule", name, _RULES) for name in ([skip] if isinstance(skip, str) else skip)]
@@ -54,14 +56,16 @@ def check_learner(learner: Learner, *, mdp: MDP | None = None, skip: Collection[
 
 
 class _Trial:
-    def __init__(self, learner: Learner, mdp: MDP | None) -> None:
-        self.learner, self.is_default = learner, mdp is None
-        self.mdp = mdp or MDP.from_arrays(np.divide(_EIGHTHS, 8), _REWARDS, mask=_MASK, noise="bernoulli")
+    def __init__(self, learner: Learner, problem: Problem | None) -> None:
+        self.learner, self.is_default = learner, problem is None
+        self.problem = problem or _default_problem(learner)
+        self.mdp, self.has_ends = mdp_of(self.problem), getattr(self.problem, "terminal", None) is not None
         self.keys = jax.random.split(jax.random.key(0), _SEEDS)
 
     def run(self, mdp: MDP, **changes: Any) -> Run:
         settings: dict[str, Any] = {"keys": self.keys, "times": [1, 50, 100], "schedule": "map"} | changes
-        return jax.device_get(sweep(mdp, self.learner, horizon=_HORIZON, trajectory=True, **settings))
+        problem = self.problem.replace(mdp=mdp) if isinstance(self.problem, Setting) else mdp
+        return jax.device_get(sweep(problem, self.learner, horizon=_HORIZON, trajectory=True, **settings))
 
     @functools.cached_property
     def reference(self) -> Run:
@@ -73,6 +77,15 @@ class _Trial:
 
     def differs(self, run: Run, order: slice = slice(None)) -> bool:
         return not np.array_equal(run.trajectory.actions[order], self.reference.trajectory.actions)  # type: ignore[union-attr]
+
+
+def _default_problem(learner: Learner) -> Problem:
+    mdp = MDP.from_arrays(np.divide(_EIGHTHS, 8), _REWARDS, mask=_MASK, noise="bernoulli")
+    if ProblemKind.AVERAGE in learner._made_for:
+        return mdp
+    if ProblemKind.EPISODIC in learner._made_for:
+        return Episodic(mdp, length=4)
+    return ShortestPath(mdp.replace(rewards=mdp.rewards - 1, reward_range=mdp.reward_range - 1), goal=2)
 
 
 def _with_empty_slots(mdp: MDP, places: list[int], state: int) -> MDP:
@@ -129,7 +142,7 @@ def _reproducible(trial: _Trial) -> str | None:
 
 def _units(trial: _Trial) -> str | None:
     # A power of 2 rounds nothing. A shift would, but for the eighths of the default MDP.
-    mdp, shift = trial.padded(), -16 * trial.is_default
+    mdp, shift = trial.padded(), -16 * (trial.is_default and not trial.has_ends)
     if isinstance(mdp.noise, Noise):  # which of its fields are in reward units is not known
         return None
     outcomes = mdp.outcomes and mdp.outcomes.replace(rewards=64 * mdp.outcomes.rewards)
@@ -145,8 +158,10 @@ def _slots(trial: _Trial) -> str | None:
 
 def _symmetry(trial: _Trial) -> str | None:
     states, count = trial.mdp.mask.shape
+    transitions, rewards = np.full((states, count, states), 1 / states), np.full((states, count), 0.5 - trial.has_ends)
+    ends = np.array([0, 1]) - trial.has_ends
     alike = MDP.from_arrays(
-        np.full((states, count, states), 1 / states), np.full((states, count), 0.5), noise="bernoulli"
+        transitions, rewards, start=trial.mdp.start if trial.has_ends else 0, noise="bernoulli", reward_range=ends
     )
     actions = trial.run(alike).trajectory.actions  # type: ignore[union-attr]
     for when, played in (("at first", actions[:, :1]), ("overall", actions)):
@@ -167,7 +182,7 @@ def _schedule(trial: _Trial) -> str | None:
 
 
 def _smallest(trial: _Trial) -> str | None:
-    if not trial.is_default:
+    if not trial.is_default or trial.has_ends:
         return None
     run = trial.run(MDP.from_arrays([[[1]]], [[0.3]]))
     return _failure(run) or ("it has regret with one state and one action" if run.regret.any() else None)

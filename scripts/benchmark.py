@@ -1,11 +1,11 @@
-"""Measure jaxregret beside a C loop and beside statisticalrl-learners, in one run. Keep the machine idle.
+"""Measure jaxregret beside C loops and beside other libraries, in one run. Keep the machine idle.
 
     python scripts/benchmark.py [SECTION ...] [--peer-python PYTHON]
 
 Rates are steps per CPU-second without compilation, the median of rounds in which the contenders take turns.
 The section gpu takes wall time instead. It and registers need the test extra, and on a GPU it needs nvcc.
 The C loops need a C compiler, and Taxi the gymnasium extra.
-The peer is installed into .venv-peer, and needs Python 3.11 for its pinned NumPy.
+The peers are installed into .venv-peer and .venv-rlberry, and need Python 3.11.
 """
 
 import argparse
@@ -30,7 +30,14 @@ from timing import LEARNERS, SCRIPTS, Compiled, compiled_sweep, header, learner_
 import jaxregret as rg
 from jaxregret.host.running.execution import usable_cores
 
-PEER_PACKAGE = "statisticalrl-learners==2.2507"
+# The arguments of each `pip install`. rlberry would bring in Atari, which its tabular parts do not need.
+PEERS = {
+    "peer": [["--only-binary=numpy", "statisticalrl-learners==2.2507"]],
+    "rlberry": [
+        ["--no-deps", "rlberry==0.7.3", "rlberry-scool==0.7.3"],
+        ["--no-warn-conflicts", "gymnasium==0.29.1", "adastop", "dill", "matplotlib", "pandas", "scipy", "tqdm"],
+    ],
+}
 PLANNING_LEARNERS = ("ucrl", "ucrl2", "ucrl2b", "kl_ucrl", "ucrl3", "scal", "psrl")
 
 
@@ -61,33 +68,48 @@ def against_c(options: argparse.Namespace) -> None:
             row(name, size, f"{horizon:,.0f}", seeds, *rates, f"{ours.seconds:.1f} s", rewards)
 
 
-def peer_python(options: argparse.Namespace) -> Path:
-    venv = SCRIPTS.parent / ".venv-peer"
+def peer_python(options: argparse.Namespace, name: str) -> Path:
+    venv = SCRIPTS.parent / f".venv-{name}"
     if not (venv / ".installed").exists():
         subprocess.run([*shlex.split(options.peer_python), "-m", "venv", "--clear", venv], check=True)
-        subprocess.run(
-            [venv / "bin/python", "-m", "pip", "install", "-q", "--only-binary=numpy", PEER_PACKAGE], check=True
-        )
+        for arguments in PEERS[name]:
+            subprocess.run([venv / "bin/python", "-m", "pip", "install", "-q", *arguments], check=True)
         (venv / ".installed").touch()
     return venv / "bin/python"
 
 
 def every_learner(options: argparse.Namespace) -> None:
-    python = peer_python(options)
-    header("Every learner", "Learner", "MDP", "T", "Ours", "Compile", "Peer", "Ratio")
+    python = peer_python(options, "peer")
+    header("Every learner", "Learner", "T", "Ours", "Compile", "Peer", "Ratio")
     for name in LEARNERS:
         mdp, learner, horizon = learner_case(name)
         ours = compiled_sweep(mdp, learner, horizon, 32)
-        arrays = {"transitions": mdp.transitions.tolist(), "rewards": mdp.mean_rewards.tolist()}
-        request = json.dumps({"name": name, "horizon": horizon, "seeds": 1} | arrays)
+        request = json.dumps({"name": name, "horizon": horizon, "seeds": 1} | _arrays(getattr(mdp, "mdp", mdp)))
 
         def peer(request: str = request) -> float:
             return float(subprocess.check_output([python, SCRIPTS / "peer.py"], input=request, text=True))
 
         rate, *theirs = take_turns(options.rounds, ours, *[peer] * (name in PEER_LEARNERS))
         versus = (f"{theirs[0] / 1e3:.1f}k", f"{rate / theirs[0]:,.0f}") if theirs else ("", "")
-        where = "10 arms" if mdp.num_states == 1 else "RiverSwim-6"
-        row(name, where, f"{horizon:,}", f"{rate / 1e6:.3g}M", f"{ours.seconds:.1f} s", *versus)
+        row(name, f"{horizon:,}", f"{rate / 1e6:.3g}M", f"{ours.seconds:.1f} s", *versus)
+
+
+def _arrays(mdp: rg.MDP) -> dict[str, list]:
+    return {"transitions": mdp.transitions.tolist(), "rewards": mdp.mean_rewards.tolist()}
+
+
+def episodes(options: argparse.Namespace) -> None:
+    python, problem = peer_python(options, "rlberry"), rg.envs.episodic_riverswim()
+    header("UCBVI on RiverSwim, 1,000 episodes of 20 steps", "Counts", "Ours", "Compile", "rlberry-scool", "Ratio")
+    for counts in "pooled", "staged":
+        request = json.dumps({"length": 20, "episodes": 1000, "is_staged": counts == "staged"} | _arrays(problem.mdp))
+
+        def peer(request: str = request) -> float:
+            return float(subprocess.check_output([python, SCRIPTS / "peer_episodic.py"], input=request, text=True))
+
+        ours = compiled_sweep(problem, rg.learners.ucbvi(bonus="simple", counts=counts), 20_000, 128)
+        rate, theirs = take_turns(options.rounds, ours, peer)
+        row(counts, f"{rate / 1e6:.3g}M", f"{ours.seconds:.1f} s", f"{theirs:,.0f}", f"{rate / theirs:,.0f}")
 
 
 def planners(options: argparse.Namespace) -> None:
@@ -145,6 +167,7 @@ SECTIONS = {
     "cores": cores,
     "gradients": gradients,
     "learners": every_learner,
+    "episodes": episodes,
     "planners": planners,
     "leaps": leaps,
     "compiling": compiling,

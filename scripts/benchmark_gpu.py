@@ -24,7 +24,7 @@ import jaxregret as rg
 from jaxregret.compiler import cuda
 from jaxregret.compiler.kernel import translated
 from jaxregret.engine import loop
-from jaxregret.engine.mdp_environment import prepare
+from jaxregret.engine.problems import environment_of
 from jaxregret.engine.schedule import Kernel, schedule_named
 from jaxregret.engine.simulation import sweep_prepared
 from jaxregret.engine.state import Job
@@ -128,7 +128,7 @@ def _kernel_and_cores(name: str, seeds: int) -> tuple[Contender, Contender]:
 def _sweep(mdp: rg.MDP, learner: rg.learners.Learner, horizon: int, seeds: int, schedule: str) -> Compiled:
     """`rg.sweep` without the solver, which would be most of what each of these programs compiles."""
     sweep = functools.partial(sweep_prepared, schedule_named(schedule))
-    arguments = prepare(mdp), learner, {}, recording_times(horizon, 100), jax.random.key_data(keys(seeds))
+    arguments = environment_of(mdp), learner, {}, recording_times(horizon, 100), jax.random.key_data(keys(seeds))
     return Compiled(horizon * seeds, sweep, *arguments, clock=time.perf_counter)
 
 
@@ -175,7 +175,7 @@ def registers(options: argparse.Namespace) -> None:
     header("What a thread takes on sm_90, in bytes but for the registers. This needs no GPU", *columns)
     cases = [(name, *learner_case(name)[:2]) for name in LEARNERS]
     for name, mdp, learner in *cases, *(("ucrl2", river(states), rg.learners.ucrl2()) for states in (25, 100)):
-        job = Job(prepare(mdp), learner, {}, recording_times(HORIZON, 100))
+        job = Job(environment_of(mdp), learner, {}, recording_times(HORIZON, 100))
         translation, inputs, _ = translated(loop.whole_run, Kernel(jax.devices()[0]), job, np.zeros(2, np.uint32))
         source = translation.source([each is inputs[-1] for each in inputs])  # only the key differs between threads
         amounts = *cuda.resources(source, "sm_90"), translation.scratch_bytes

@@ -5,12 +5,14 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 
 import jaxregret as rg
 from jaxregret.cli.specs import factories
+from jaxregret.model.settings.setting import ProblemKind
 
 SCRIPTS = Path(__file__).resolve().parent
 LEARNERS = factories(rg.learners)
@@ -24,11 +26,18 @@ def river(states: int) -> rg.MDP:
     return rg.envs.riverswim(states, noise="bernoulli")
 
 
-def learner_case(name: str) -> tuple[rg.MDP, rg.learners.Learner, int]:
-    """RiverSwim-6 or ten arms, the learner, and a horizon that is shorter if it plans at every step."""
-    mdp = rg.envs.bandit(np.linspace(0.1, 0.9, 10)) if name in ("ucb1", "kl_ucb", "exp3") else river(6)
-    learner = LEARNERS[name](*{"fixed": [[1] * 6], "scal": [7]}.get(name, []))
-    return mdp, learner, 10**4 if name in ("imed_rl", "burnetas_katehakis", "mbie", "mbie_eb") else 10**5
+def learner_case(name: str) -> tuple[Any, rg.learners.Learner, int]:
+    """A problem of the learner's setting, the learner, and a horizon that is shorter if it plans at every step."""
+    options = {"restarted": {"changes": 4}, "windowed": {"window": 10_000}}.get(name, {})
+    given = {"fixed": [[1] * 6], "scal": [7], "scal_plus": [7], "eb_ssp": [6]}.get(name, [])
+    learner, problem = LEARNERS[name](*[rg.learners.ucrl2()] if options else given, **options), river(6)
+    if name in ("ucb1", "kl_ucb", "exp3"):
+        problem = rg.envs.bandit(np.linspace(0.1, 0.9, 10))
+    elif ProblemKind.AVERAGE not in learner._made_for:
+        is_episodic = ProblemKind.EPISODIC in learner._made_for
+        problem = rg.Episodic(problem, length=20) if is_episodic else rg.envs.shortest_path_grid()
+    is_slow = name in ("imed_rl", "burnetas_katehakis", "mbie", "mbie_eb", "uc_ssp")
+    return problem, learner, 10**4 if is_slow else 10**5
 
 
 class Compiled:

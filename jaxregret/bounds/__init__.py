@@ -4,6 +4,7 @@ from jaxregret.bounds.bandits import exp3, lai_robbins, ucb1
 from jaxregret.bounds.bound import Bound
 from jaxregret.bounds.communicating import minimax, minimax_rate, ucrl, ucrl2
 from jaxregret.bounds.counts import epochs, kakade
+from jaxregret.bounds.episodic import episodic_minimax, mvp, ucb_q, ucbvi
 from jaxregret.bounds.ergodic import auer_ortner, burnetas_katehakis, burnetas_katehakis_rate, two_thirds
 
 __all__ = [
@@ -11,14 +12,18 @@ __all__ = [
     "auer_ortner",
     "burnetas_katehakis",
     "burnetas_katehakis_rate",
+    "episodic_minimax",
     "epochs",
     "exp3",
     "kakade",
     "lai_robbins",
     "minimax",
     "minimax_rate",
+    "mvp",
     "two_thirds",
     "ucb1",
+    "ucb_q",
+    "ucbvi",
     "ucrl",
     "ucrl2",
 ]

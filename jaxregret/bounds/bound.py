@@ -11,6 +11,7 @@ import numpy as np
 from jaxregret.core.checks import is_traced
 from jaxregret.exact.graph import Kind, classify
 from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.model.settings.setting import Problem, Setting, mdp_of
 from jaxregret.model.validation import floats
 from jaxregret.noise import Noise
 
@@ -43,21 +44,24 @@ class Bound:
         constant: Constant,
         quantity: str,
         tuned: bool = False,
+        setting: type[Setting] | None = None,
     ) -> None:
         functools.update_wrapper(self, formula)
         self._formula, self.title, self.side, self.constant, self.quantity = formula, title, side, constant, quantity
-        self.tuned = tuned
+        self.tuned, self._setting = tuned, setting
 
-    def __call__(self, mdp: MDP, horizon: Any, **options: Any) -> jax.Array:
-        mdp, times = require_mdp(mdp), floats("horizon", horizon)
+    def __call__(self, mdp: Problem, horizon: Any, **options: Any) -> jax.Array:
+        if self._setting and not isinstance(mdp, self._setting):
+            raise TypeError(f"the bound of {self.title} is for {self._setting.__name__}(...), got {mdp!r}")
+        model, times = mdp_of(mdp) if self._setting else require_mdp(mdp), floats("horizon", horizon)
         if not is_traced(times) and not (is_valid := (times >= 1) & (times < np.inf)).all():
             raise ValueError(f"horizon must be finite and at least 1, got {times[~is_valid][0]:g}")
 
-        if self.side == "upper" and self.quantity != "epochs" and isinstance(mdp.noise, Noise):
+        if self.side == "upper" and self.quantity != "epochs" and isinstance(model.noise, Noise):
             raise ValueError(f"{self.title} is for rewards within their range, and those of {mdp!r} are unbounded")
 
         # The derivatives of a NaN must be NaN too, also in numbers that the formula ignored on its way there.
-        anchor = (mdp.probabilities + mdp.rewards).sum((-3, -2, -1)) + mdp.reward_range.sum(-1)
+        anchor = (model.probabilities + model.rewards).reshape(*mdp.batch_shape, -1).sum(-1) + mdp.reward_range.sum(-1)
 
         def at(time: jax.Array) -> jax.Array:
             value = self._formula(mdp, time, **options)
@@ -77,10 +81,16 @@ class Bound:
 
 
 def bound(
-    title: str, side: Side, constant: Constant, quantity: str = "regret", *, tuned: bool = False
+    title: str,
+    side: Side,
+    constant: Constant,
+    quantity: str = "regret",
+    *,
+    tuned: bool = False,
+    setting: type[Setting] | None = None,
 ) -> Callable[[Callable[..., jax.Array]], Bound]:
     """Make a `Bound` of a formula, which takes an MDP or a batch, and one time."""
-    return lambda formula: Bound(formula, title, side, constant, quantity, tuned)
+    return lambda formula: Bound(formula, title, side, constant, quantity, tuned, setting)
 
 
 def assume(holds: jax.Array, needs: str, found: Callable[[tuple[int, ...]], str]) -> jax.Array:
@@ -101,7 +111,7 @@ def assume_kind(mdp: MDP, needed: Kind) -> jax.Array:
     return assume(kind >= needed, needs[needed], lambda index: f"is {Kind(int(kind[index])).label}")
 
 
-def reward_unit(mdp: MDP) -> jax.Array:
+def reward_unit(mdp: Problem) -> jax.Array:
     """R, the width of the reward range. The papers take it to be 1."""
     return mdp.reward_range[..., 1] - mdp.reward_range[..., 0]
 

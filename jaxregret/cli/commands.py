@@ -65,7 +65,8 @@ def plot_command(arguments: argparse.Namespace) -> None:
 
 def analyze_command(arguments: argparse.Namespace) -> None:
     for index, (spec, mdp) in enumerate(specs.build_all("environment", arguments.env).items()):
-        analysis = rg.analyze(mdp, **_given(arguments, "epsilon", "discount", "max_policies"))
+        options = _given(arguments, "epsilon", "discount", "max_policies")
+        analysis = rg.analyze(mdp, **options) if isinstance(mdp, rg.MDP) else rg.solve(mdp)
         print("\n" * bool(index) + f"{spec}: {mdp!r}\n\n{analysis}", flush=True)
 
 
@@ -73,7 +74,8 @@ def list_command(arguments: argparse.Namespace) -> None:
     places = {"environment": "--env", "learner": "--learner", "measure": "[[measure]] in a TOML file"}
     for kind, place in places.items():
         print(f"{kind.title()}s ({place}), with their default arguments:")
-        for name, factory in specs.factories(specs.NAMESPACES[kind]).items():
+        settings = specs.SETTINGS if kind == "environment" else {}
+        for name, factory in (specs.factories(specs.NAMESPACES[kind]) | settings).items():
             print(f"  {specs.Spec.parse(kind, name).usage}\n      {(inspect.getdoc(factory) or ' ').splitlines()[0]}")
         print()
     print(

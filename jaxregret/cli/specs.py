@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import itertools
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterator
@@ -15,13 +16,21 @@ from typing import Any
 import jax
 
 import jaxregret as rg
+from jaxregret.cli import settings
 from jaxregret.cli.gym import gymnasium_mdp
 from jaxregret.core.checks import count, one_of
+from jaxregret.host.setup.families import Fresh
 from jaxregret.host.setup.grid import refuse_repeats
 from jaxregret.host.setup.request import SEED_LIMIT
 
 NAMESPACES = {"environment": rg.envs, "learner": rg.learners, "measure": rg.measures}
+SETTINGS: dict[str, Callable[..., Any]] = {
+    "episodic": settings.episodic,
+    "shortest_path": settings.shortest_path,
+    "changing": settings.changing,
+}
 
+_PARTS = {"mdp", "mdps", "learner"}
 _FILE = re.compile(r"(?P<name>(?:[A-Za-z]:[\\/])?[^:]*\.[A-Za-z]\w*)\s*(?::(?P<listed>.*))?")
 _SEED = inspect.Parameter("seed", inspect.Parameter.KEYWORD_ONLY, default=0)
 
@@ -40,12 +49,13 @@ class Spec:
     name: str
     factory: Callable[..., Any]
     listed: str
+    folder: Path = Path()
 
     @classmethod
     def parse(cls, kind: str, text: str, folder: Path = Path()) -> "Spec":
         valid = factories(NAMESPACES[kind])
         if kind == "environment":
-            valid["gymnasium"] = gymnasium_mdp
+            valid |= SETTINGS | {"gymnasium": gymnasium_mdp}
             if file := _FILE.fullmatch(text.strip()):
                 read = functools.partial(rg.read_mdp, folder / Path(file["name"]).expanduser())
                 return cls(kind, file["name"], read, file["listed"] or "")
@@ -54,7 +64,7 @@ class Spec:
             first = re.split(r"[,=\s]", name.strip())[0]
             raise ValueError(f"{kind} {text}: name one at a time, with a colon before its arguments: {first}:key=value")
         name = one_of(kind, name.strip().lower().replace("-", "_"), valid)
-        return cls(kind, name, valid[name], listed)
+        return cls(kind, name, valid[name], listed, folder)
 
     @property
     def is_random(self) -> bool:
@@ -83,13 +93,37 @@ class Spec:
             return self._read(arguments)
         with self._explained():
             keys = [_key(arguments.pop("seed", _SEED.default))] if self.is_random else []
-            return self.factory(*keys, **arguments)
+            return self.factory(*keys, **self._with_parts(arguments, Spec.build))
+
+    def _with_parts(self, arguments: dict[str, Any], make: Callable[["Spec"], Any]) -> dict[str, Any]:
+        """An argument that is an MDP or a learner, or a list of them, is typed as a spec of its own."""
+
+        def made(text: Any) -> Any:
+            return (
+                list(map(made, text))
+                if isinstance(text, list | tuple)
+                else make(Spec.parse(self.kind, str(text), self.folder))
+            )
+
+        return arguments | {name: made(arguments[name]) for name in _PARTS & arguments.keys()}
 
     def fresh(self, /, **more: Any) -> Any:
         """What `build` gives, drawn anew for each seed of a study."""
-        if not self.is_random or "seed" in (arguments := self._arguments(more)):
+        arguments = self._arguments(more)
+        if self.name in SETTINGS:
+            return self._fresh_setting(arguments)
+        if not self.is_random or "seed" in arguments:
             raise ValueError(f"fresh needs a random environment, such as garnet, with no seed of its own: {self.name}")
         return rg.fresh(self.factory, **arguments)
+
+    def _fresh_setting(self, arguments: dict[str, Any]) -> Any:
+        parts = self._with_parts(arguments, Spec.fresh)
+
+        def setting(key: jax.Array) -> Any:
+            keys = (jax.random.fold_in(key, number) for number in itertools.count())
+            return self.factory(**jax.tree.map(lambda x: x(next(keys)) if isinstance(x, Fresh) else x, parts))
+
+        return rg.fresh(setting)
 
     def _read(self, arguments: dict[str, Any]) -> Any:
         """A reader's messages name the file already, but suggest options as Python takes them."""

@@ -30,6 +30,11 @@ class PyTree:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         _register(cls)
 
+    @classmethod
+    def _of_fields(cls, **fields: Any) -> Self:
+        """How JAX and a saved study rebuild one. A class whose constructor takes other arguments overrides it."""
+        return cls(**fields)
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. Nothing is validated."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
@@ -62,7 +67,7 @@ def _register(cls: Any) -> None:
         return list(zip(map(jax.tree_util.GetAttrKey, traced), children, strict=True)), structure
 
     def unflatten(structure: tuple, children: Any) -> Any:
-        return cls(**dict(zip(traced, children, strict=True)) | dict(structure[1:]))
+        return cls._of_fields(**dict(zip(traced, children, strict=True)) | dict(structure[1:]))
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
 

@@ -15,8 +15,7 @@ from jaxregret.core.pytree import PyTree, static
 from jaxregret.core.sums import RunningSum
 from jaxregret.core.tables import read
 from jaxregret.core.text import aligned
-from jaxregret.engine import calls, loop
-from jaxregret.engine.counts import Counts, Outcome, Position
+from jaxregret.engine import loop
 from jaxregret.engine.environment import Environment
 from jaxregret.engine.random_streams import RandomStreams, StepBits
 from jaxregret.engine.result import final_values
@@ -25,8 +24,9 @@ from jaxregret.engine.simulation import NO_DERIVATIVE
 from jaxregret.engine.state import Job
 from jaxregret.engine.times import Times, recording_times
 from jaxregret.exact.report import printed
+from jaxregret.ingredients.counts import Counts, Outcome, Position
 from jaxregret.ingredients.experience import Experience, Known, Rows
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import Learner, require_learner
 from jaxregret.model.validation import check_precision, floats, is_in_range
 
 
@@ -96,7 +96,7 @@ def simulate_adversarial(
         )
     if not is_traced(table, ends):
         check_precision(np.asarray(table), ends)
-    if "rewards" in calls.require_learner(learner).knows:
+    if "rewards" in require_learner(learner).knows:
         raise ValueError(f"{learner.name} must be told the mean rewards, and rewards that vary over time have none")
     recorded = recording_times(len(table), times)
     adversary, learner = refuse_derivative((_Adversary(jnp.asarray(table, float), ends), learner), NO_DERIVATIVE)
@@ -140,7 +140,7 @@ class _Adversary(Environment):
     def _stay(self) -> Rows:
         return Rows(jnp.zeros((*self.mask.shape, 1), int), jnp.ones((*self.mask.shape, 1)))
 
-    def facts(self) -> dict[str, jax.Array | Rows]:
+    def facts(self, position: Position | None) -> dict[str, jax.Array | Rows]:
         return {"support": self._stay, "transitions": self._stay}
 
     def random_streams(self, key: jax.Array) -> RandomStreams:

@@ -14,13 +14,13 @@ from jaxregret.core.checks import count, number
 from jaxregret.core.pytree import PyTree, strongly_typed
 from jaxregret.engine import calls
 from jaxregret.engine.cautions import check_runs
-from jaxregret.engine.counts import Counts, Outcome, Position
 from jaxregret.engine.mdp_environment import prepare
 from jaxregret.engine.random_streams import RandomStreams
 from jaxregret.engine.result import Status
 from jaxregret.engine.times import recording_times
+from jaxregret.ingredients.counts import Counts, Outcome, Position
 from jaxregret.ingredients.experience import Experience, Known, Transition
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import Learner, require_learner
 from jaxregret.model.edges import check_slots
 from jaxregret.model.labels import Label
 from jaxregret.model.mdp import MDP, require_mdp
@@ -70,7 +70,7 @@ class Agent:
     ) -> None:
         if (words := bits.as_words(key)).ndim > 1 or (mdp is not None and require_mdp(mdp).batch_shape):
             raise ValueError("an agent takes one key and one MDP, not a batch")
-        known = _known(calls.require_learner(learner), mdp, horizon)
+        known = _known(require_learner(learner), mdp, horizon)
         if mdp is None:
             mdp = _blank(states, actions, reward_range, mask)
             successors = np.broadcast_to(np.arange(mdp.num_states), (*mdp.mask.shape, mdp.num_states))

@@ -11,17 +11,6 @@ from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.learners.protocol import Learner
 
 
-def require_learner(learner: Any) -> Learner:
-    if not isinstance(learner, Learner):
-        hint = f": call it, as in {learner.__name__}()" if hasattr(learner, "__name__") else ""
-        raise TypeError(f"expected a learner, such as learners.ucrl2(), got {learner!r}{hint}")
-    for path, value in jax.tree.leaves_with_path(learner):
-        is_tiny = isinstance(value, float) and 0 < value < float(jnp.finfo(jnp.result_type(float)).tiny)
-        if is_tiny and jax.tree_util.keystr(path).endswith(".delta"):
-            raise ValueError(f"delta={value:g} rounds to 0 in float32: use a larger one, or jax.enable_x64")
-    return learner
-
-
 def init(learner: Learner, experience: Experience) -> Any:
     return strongly_typed(learner.init(experience))
 

@@ -1,24 +1,31 @@
 """What would make the numbers of a run mislead, found before it starts. Traced values pass unchecked."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxregret.core.checks import is_traced
+from jaxregret.learners.fitting import require_fit
 from jaxregret.learners.protocol import Learner
 from jaxregret.model.labels import shown
 from jaxregret.model.mdp import MDP
+from jaxregret.model.settings.setting import Problem, ProblemKind, kind_of, mdp_of
 from jaxregret.noise import Noise
 
 _WRONG_RATE = 0.1  # a probability that the sampler misses by more than this share of itself
 _NOTICEABLE = 1e-3  # the share of runs that such an error must be able to change
 
 
-def check_runs(mdp: MDP, learners: Iterable[Learner], horizon: int, *, leap: bool = False) -> None:
-    """Raise or warn, for runs of some learners on one MDP or a batch."""
+def check_runs(problem: Problem, learners: Sequence[Learner], horizon: int, *, leap: bool = False) -> None:
+    """Raise or warn, for runs of some learners on one MDP or setting, or a batch."""
+    kind, mdp = kind_of(problem), mdp_of(problem)
+    for learner in learners:
+        require_fit(learner, kind)
+    if leap and kind != ProblemKind.AVERAGE:
+        raise ValueError(f"leap=True is for {ProblemKind.AVERAGE.value}, and not for {kind.value}")
     if is_traced(mdp):
         return
     mdp = jax.device_get(mdp)

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxregret.core.tables import pick, read
-from jaxregret.engine.counts import Counts
 from jaxregret.engine.measures import watches_steps
 from jaxregret.engine.random_streams import RandomStreams, StepBits
 from jaxregret.engine.schedule import Schedule
 from jaxregret.engine.state import Job, StepState
+from jaxregret.ingredients.counts import Counts
 from jaxregret.learners.protocol import Commitment
 
 _BLOCK = 16  # the steps whose bits are hashed at a time: a power of 2, and few enough for XLA to unroll the hash

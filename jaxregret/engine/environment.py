@@ -4,12 +4,14 @@ import abc
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from jaxregret.core.pytree import PyTree
-from jaxregret.engine.counts import Counts, Outcome, Position
 from jaxregret.engine.random_streams import RandomStreams, StepBits
 from jaxregret.engine.sampler import Sampler
+from jaxregret.ingredients.counts import Counts, Outcome, Position
 from jaxregret.ingredients.experience import Experience, Known, Rows
+from jaxregret.model.settings.setting import Problem
 
 
 class Environment(PyTree, abc.ABC):
@@ -26,8 +28,8 @@ class Environment(PyTree, abc.ABC):
         """[] whether regret means anything."""
 
     @abc.abstractmethod
-    def facts(self) -> dict[str, jax.Array | Rows]:
-        """What a learner can ask to be told, besides the horizon."""
+    def facts(self, position: Position | None) -> dict[str, jax.Array | Rows]:
+        """What a learner can ask to be told of the step from a position, besides the horizon."""
 
     def random_streams(self, key: jax.Array) -> RandomStreams:
         return RandomStreams.of(key)
@@ -65,5 +67,26 @@ class Environment(PyTree, abc.ABC):
         """[] a sum with nearly the mean of `regret`, and less noise."""
         return self.regret(counts)
 
-    def told(self, knows: tuple[str, ...], horizon: jax.Array) -> Known:
-        return Known.select(knows, self.facts() | {"horizon": horizon})
+    def told(self, knows: tuple[str, ...], horizon: jax.Array, position: Position | None = None) -> Known:
+        return Known.select(knows, self.facts(position) | {"horizon": horizon} if knows else {})
+
+
+class SolvedEnvironment(Environment):
+    """One that was made of a user's MDP or setting, which measures see with its solution."""
+
+    @property
+    @abc.abstractmethod
+    def problem(self) -> Problem: ...
+
+    @property
+    @abc.abstractmethod
+    def solution(self) -> Any: ...
+
+    @property
+    def gain(self) -> jax.Array:
+        """[] the optimal reward per step, if regret is measured against one."""
+        return jnp.full((), jnp.nan, float)
+
+    def readings(self, counts: Any) -> dict[str, jax.Array]:
+        """What its runs record besides regret."""
+        return {}

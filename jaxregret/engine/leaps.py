@@ -16,11 +16,11 @@ from jaxregret.core.checks import flag, is_traced
 from jaxregret.core.pytree import Tree
 from jaxregret.core.sums import RunningSum
 from jaxregret.core.tables import gather, pick, read, row_sum, write
-from jaxregret.engine.counts import Counts
 from jaxregret.engine.mdp_environment import MDPEnvironment
 from jaxregret.engine.measures import watches_steps
 from jaxregret.engine.random_streams import RandomStreams
 from jaxregret.engine.state import Job, StepState
+from jaxregret.ingredients.counts import Counts
 from jaxregret.ingredients.experience import Rows
 from jaxregret.ingredients.regions.region import dense
 from jaxregret.leaping.excursions import draw

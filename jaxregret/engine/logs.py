@@ -19,28 +19,32 @@ class Trajectory(PyTree):
         states: [T + 1] the state before each step, and the last state.
         actions: [T] the action of each step.
         rewards: [T] the reward of each step, in the MDP's units.
+        next_states: [T] where each step led, if episodes end. The next of `states` may then be a new start.
     """
 
     states: jax.Array
     actions: jax.Array
     rewards: jax.Array
+    next_states: jax.Array | None = None
 
 
 class StepLog(Measure):
     """Keeps `length` steps from time `first` on, as a `Trajectory`.
 
-    A row of its notes is a state, and the action and the bits of the reward that led to it. The last row takes the
-    steps outside the stretch. It is one table because XLA gives up on a native loop that writes to several large ones.
+    A row of its notes is a state, and the action, the bits of the reward and the next state of the step before it.
+    The last row takes the steps outside the stretch.
+    It is one table because XLA gives up on a native loop that writes to several large ones.
     """
 
     length: int = static()
     first: jax.Array | int = 0
 
     def init(self, view: View) -> jax.Array:
-        return jnp.full((self.length + 2, 3), view.experience.state, int)
+        return jnp.full((self.length + 2, 3 + _has_episodes(view)), view.experience.state, int)
 
     def on_step(self, notes: jax.Array, view: View, transition: Transition) -> jax.Array:
-        row = jnp.stack([transition.next_state, transition.action, transition.reward.view(notes.dtype)])
+        entries = [view.experience.state, transition.action, transition.reward.view(notes.dtype), transition.next_state]
+        row = jnp.stack(entries[: notes.shape[1]])
         return write(notes, _row_or_last(view.experience.steps - self.first, notes), value=row)
 
     def read(self, notes: jax.Array, view: View) -> None:
@@ -48,7 +52,12 @@ class StepLog(Measure):
 
     def finish(self, notes: jax.Array, readings: None, view: View) -> Trajectory:
         (low, high), rewards = view.mdp.reward_range, notes[1:-1, 2].view(jnp.result_type(float))
-        return Trajectory(notes[:-1, 0], notes[1:-1, 1], low * (1 - rewards) + high * rewards)
+        next_states = notes[1:-1, 3] if _has_episodes(view) else None
+        return Trajectory(notes[:-1, 0], notes[1:-1, 1], low * (1 - rewards) + high * rewards, next_states)
+
+
+def _has_episodes(view: View) -> bool:
+    return hasattr(view.mdp, "terminal")
 
 
 class Snapshot(NamedTuple):

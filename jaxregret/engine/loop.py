@@ -14,18 +14,18 @@ from jaxregret.core.pytree import strongly_typed
 from jaxregret.core.tables import read, write
 from jaxregret.engine import calls
 from jaxregret.engine.committed_steps import can_take_committed_steps, take_committed_steps
-from jaxregret.engine.counts import Position
+from jaxregret.engine.environment import SolvedEnvironment
 from jaxregret.engine.leaps import take_leaps
-from jaxregret.engine.mdp_environment import MDPEnvironment
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.result import Run, status_bits
 from jaxregret.engine.schedule import Schedule
 from jaxregret.engine.state import Job, RunState, StepState
 from jaxregret.engine.steps import take_steps
+from jaxregret.ingredients.counts import Position
 
 
-def prepare_measures(measures: dict[str, Measure], environment: MDPEnvironment) -> dict[str, Measure]:
-    return {name: measure.prepare(environment.mdp, environment.solution) for name, measure in measures.items()}
+def prepare_measures(measures: dict[str, Measure], environment: SolvedEnvironment) -> dict[str, Measure]:
+    return {name: measure.prepare(environment.problem, environment.solution) for name, measure in measures.items()}
 
 
 def start(job: Job, key: jax.Array) -> RunState:

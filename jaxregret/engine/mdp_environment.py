@@ -5,12 +5,12 @@ import jax.numpy as jnp
 
 from jaxregret.core import bits
 from jaxregret.core.tables import NARROW, gather, native_row_sum
-from jaxregret.engine.counts import Counts, Outcome, Position
-from jaxregret.engine.environment import Environment
+from jaxregret.engine.environment import SolvedEnvironment
 from jaxregret.engine.random_streams import RandomStreams, StepBits
 from jaxregret.engine.sampler import Sampler
 from jaxregret.exact.batching import over_batch
 from jaxregret.exact.optimal import Solution, solve, step_losses
+from jaxregret.ingredients.counts import Counts, Outcome, Position
 from jaxregret.ingredients.experience import Blocks, Experience, Known, Rows
 from jaxregret.model import rows
 from jaxregret.model.centring import centred
@@ -19,7 +19,7 @@ from jaxregret.model.validation import is_sound
 from jaxregret.noise import Noise, require_noise
 
 
-class MDPEnvironment(Environment):
+class MDPEnvironment(SolvedEnvironment):
     """An MDP that never restarts. Regret is against its optimal gain.
 
     Attributes:
@@ -40,6 +40,14 @@ class MDPEnvironment(Environment):
     slot_of: jax.Array | None
 
     @property
+    def problem(self) -> MDP:
+        return self.mdp
+
+    @property
+    def gain(self) -> jax.Array:
+        return self.solution.gain
+
+    @property
     def solution(self) -> Solution:
         solution = self.centred_solution
         return solution.replace(gain=solution.gain + self.offset, gains=solution.gains + self.offset[..., None])
@@ -52,14 +60,8 @@ class MDPEnvironment(Environment):
     def is_valid(self) -> jax.Array:
         return self.centred_solution.converged
 
-    def facts(self) -> dict[str, jax.Array | Rows]:
-        possible = self.mdp.probabilities > 0
-        successors = jnp.where(possible, self.mdp.successors, 0)
-        return {
-            "rewards": self.unit_mean_rewards,
-            "support": Rows(successors, possible / possible.sum(-1, keepdims=True)),
-            "transitions": Rows(successors, self.mdp.probabilities),
-        }
+    def facts(self, position: Position | None) -> dict[str, jax.Array | Rows]:
+        return facts_of(Rows(self.mdp.successors, self.mdp.probabilities), self.unit_mean_rewards)
 
     def first_state(self, streams: RandomStreams) -> jax.Array:
         return bits.draw(streams.start_bits(), self.start_thresholds)
@@ -97,6 +99,24 @@ class MDPEnvironment(Environment):
         return (counts.visits * self.losses).sum()
 
 
+def facts_of(transitions: Rows, unit_mean_rewards: jax.Array) -> dict[str, jax.Array | Rows]:
+    possible = transitions.probabilities > 0
+    successors = jnp.where(possible, transitions.successors, 0)
+    return {
+        "rewards": unit_mean_rewards,
+        "support": Rows(successors, possible / possible.sum(-1, keepdims=True)),
+        "transitions": Rows(successors, transitions.probabilities),
+    }
+
+
+def is_valid(mdp: MDP) -> jax.Array:
+    """[] for one MDP. `replace` goes round the checks of its constructors."""
+    valid = is_sound(fields_of(mdp))
+    for table in jax.tree.leaves(mdp.noise if isinstance(mdp.noise, Noise) else ()):
+        valid &= ~jnp.isnan(table).any()
+    return valid
+
+
 def prepare(mdp: MDP) -> MDPEnvironment:
     """For one MDP or a batch."""
     require_noise(require_mdp(mdp).noise)
@@ -105,15 +125,11 @@ def prepare(mdp: MDP) -> MDPEnvironment:
 
 @over_batch
 def _prepare(mdp: MDP, solution: Solution) -> MDPEnvironment:
-    # `replace` goes round the checks of an MDP's constructors.
-    is_valid = is_sound(fields_of(mdp))
-    for table in jax.tree.leaves(mdp.noise if isinstance(mdp.noise, Noise) else ()):
-        is_valid &= ~jnp.isnan(table).any()
     (shifted, offset), sampler = centred(mdp, on_best=True), Sampler.of(mdp)
     is_wide = mdp.successors.shape[-1] > max(NARROW, mdp.num_states // 4)
     return MDPEnvironment(
         mdp=mdp,
-        centred_solution=solution.replace(converged=solution.converged & is_valid),
+        centred_solution=solution.replace(converged=solution.converged & is_valid(mdp)),
         offset=offset,
         losses=step_losses(shifted, solution),
         unit_mean_rewards=rows.mean(mdp.probabilities, sampler.unit_rewards),

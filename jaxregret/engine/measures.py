@@ -10,10 +10,8 @@ from typing import Any, Self, TypeAlias
 import jax
 
 from jaxregret.core.pytree import PyTree, static
-from jaxregret.exact.optimal import Solution
 from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.learners.protocol import Learner
-from jaxregret.model.mdp import MDP
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -24,7 +22,7 @@ class View:
         experience: the statistics that the learner sees, with rewards on the scale [0, 1].
         memory: the learner's memory. That of a `ModelBased` learner has the current `plan`.
         learner: the learner.
-        mdp: the true MDP.
+        mdp: the true MDP, or the setting.
         solution: what `solve` gives for it.
         key: the key of the run.
     """
@@ -32,10 +30,11 @@ class View:
     experience: Experience
     memory: Any
     learner: Learner
-    mdp: MDP
-    solution: Solution
+    mdp: Any
+    solution: Any
     key: jax.Array
     _regrets: Callable[[], tuple[jax.Array, jax.Array]]
+    _readings: Callable[[], dict[str, jax.Array]] = dict
 
     @property
     def regret(self) -> jax.Array:
@@ -66,7 +65,7 @@ class Measure(PyTree):
     [1, 1, 2, 2, 3]
     """
 
-    def prepare(self, mdp: MDP, solution: Solution) -> Self:
+    def prepare(self, mdp: Any, solution: Any) -> Self:
         """The measure, with whatever it computes once for each MDP put into its fields by `replace`."""
         return self
 

@@ -13,12 +13,14 @@ from jax import lax
 
 from jaxregret.core.checks import is_traced
 from jaxregret.core.tables import NARROW, add_at, read
-from jaxregret.engine.counts import Counts, Outcome, Position
+from jaxregret.engine.environment import SolvedEnvironment
 from jaxregret.engine.mdp_environment import MDPEnvironment, by_successor, slots_of_states
 from jaxregret.engine.random_streams import StepBits
 from jaxregret.engine.sampler import Sampler
-from jaxregret.ingredients.experience import Blocks, Experience, Known
+from jaxregret.ingredients.counts import Counts, Outcome, Position
+from jaxregret.ingredients.experience import STATISTICS, Blocks, Experience, Known
 from jaxregret.model.mdp import MDP
+from jaxregret.model.settings.setting import Problem
 
 _FEWEST_SLOTS = 10_000  # a smaller MDP gains more from the loop of `committed_steps.py`
 
@@ -82,16 +84,17 @@ class _WithOverflow(MDPEnvironment):
             missing = [(0, many - few) for many, few in zip(of_wide.shape[2:], of_narrow.shape[2:], strict=True)]
             return blocks.joined(of_wide, jnp.pad(of_narrow, [(0, 0), (0, 0), *missing]))
 
-        names = "successors", "moves", "reward_mean", "reward_variance", "move_reward_mean", "move_reward_variance"
-        return blocks.attached_to(narrow.replace(**{name: padded(name) for name in names}))
+        return blocks.attached_to(narrow.replace(**{name: padded(name) for name in STATISTICS}))
 
     def regret(self, counts: Any) -> jax.Array:
         in_narrow = self._regret(counts, self.narrow.rewards, self.narrow.sampler)
         return in_narrow + self._regret(counts.overflow, self.wide.rewards, self.wide.sampler)
 
 
-def with_overflow(environment: MDPEnvironment, mdp: MDP) -> MDPEnvironment:
+def with_overflow(environment: SolvedEnvironment, mdp: Problem) -> SolvedEnvironment:
     """The environment with an overflow table, if its MDP is a single concrete one and three quarters padding."""
+    if not isinstance(mdp, MDP):
+        return environment
     slots = mdp.successors.shape[-1]
     if is_traced(mdp) or mdp.batch_shape or slots <= NARROW or mdp.successors.size < _FEWEST_SLOTS:
         return environment

@@ -8,8 +8,8 @@ from jaxregret.core import bits
 from jaxregret.core.derivatives import snap
 from jaxregret.core.pytree import PyTree, static, static_if_text
 from jaxregret.core.tables import read
-from jaxregret.engine.counts import Counts, Outcome
 from jaxregret.engine.random_streams import StepBits
+from jaxregret.ingredients.counts import Counts, Outcome
 from jaxregret.model.mdp import MDP
 from jaxregret.noise import Noise
 
@@ -62,10 +62,14 @@ class Sampler(PyTree):
             noise=mdp.noise,
         )
 
-    def empty_counts(self) -> Counts:
+    @property
+    def kind_of_rewards(self) -> str:
+        """For `Counts.empty`."""
         kinds = {"none": "constant" if self.outcome_rewards is None else "discrete", "bernoulli": "bernoulli"}
-        rewards = kinds.get(self.noise, "noisy") if isinstance(self.noise, str) else "noisy"
-        return Counts.empty(self.unit_rewards.shape, rewards)
+        return kinds.get(self.noise, "noisy") if isinstance(self.noise, str) else "noisy"
+
+    def empty_counts(self) -> Counts:
+        return Counts.empty(self.unit_rewards.shape, self.kind_of_rewards)
 
     def draw(self, state: ArrayLike, action: ArrayLike, random: StepBits) -> Outcome:
         slot = bits.draw(random.move, self.move_thresholds, state, action)

@@ -10,19 +10,19 @@ from jaxregret.core import bits
 from jaxregret.core.derivatives import refuse_derivative
 from jaxregret.core.double_precision import call_in_double_precision
 from jaxregret.engine import loop
-from jaxregret.engine.calls import require_learner
 from jaxregret.engine.cautions import check_runs
+from jaxregret.engine.environment import SolvedEnvironment
 from jaxregret.engine.leaps import in_double_precision, widened
 from jaxregret.engine.logs import StepLog
-from jaxregret.engine.mdp_environment import MDPEnvironment, prepare
 from jaxregret.engine.measures import Measure, Measures, as_measures
 from jaxregret.engine.overflow import with_overflow
+from jaxregret.engine.problems import environment_of, with_readings
 from jaxregret.engine.result import Run
 from jaxregret.engine.schedule import Schedule, schedule_named
 from jaxregret.engine.state import Job
 from jaxregret.engine.times import Times, recording_times
-from jaxregret.learners.protocol import Learner
-from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.learners.protocol import Learner, require_learner
+from jaxregret.model.settings.setting import Problem, require_problem
 
 LONGEST_TRAJECTORY = 10**8
 NO_DERIVATIVE = (
@@ -33,7 +33,7 @@ NO_DERIVATIVE = (
 
 
 def simulate(
-    mdp: MDP,
+    mdp: Problem,
     learner: Learner,
     key: jax.Array,
     *,
@@ -65,7 +65,7 @@ def simulate(
     >>> run.times, run.regret.shape, int(run.visits.sum())
     (array([  10,  100, 1000]), (3,), 1000)
     """
-    if require_mdp(mdp).batch_shape or bits.as_words(key).ndim > 1:
+    if require_problem(mdp).batch_shape or bits.as_words(key).ndim > 1:
         raise ValueError("simulate takes one MDP and one key; for batches use sweep or jax.vmap")
     return sweep(
         mdp,
@@ -81,7 +81,7 @@ def simulate(
 
 
 def sweep(
-    mdps: MDP,
+    mdps: Problem,
     learner: Learner,
     keys: jax.Array,
     *,
@@ -104,16 +104,17 @@ def sweep(
     with in_double_precision(leap):
         recorded = recording_times(horizon, times, leap=leap)
     chosen, words, measures = schedule_named(schedule), bits.as_words(keys), as_measures(measures)
+    measures = with_readings(measures, [require_problem(mdps)])
     if trajectory:
         measures["trajectory"] = StepLog(1) if leap else _whole_trajectory(int(recorded[-1]))  # a leap refuses it
-    check_runs(require_mdp(mdps), [require_learner(learner)], int(recorded[-1]), leap=leap)
+    check_runs(mdps, [require_learner(learner)], int(recorded[-1]), leap=leap)
     # A separate call for the MDPs: in one with the learner, a vmap over learners would solve them for each.
     given, mdps = mdps, refuse_derivative(mdps, NO_DERIVATIVE)
     learner, measures = refuse_derivative((learner, measures), NO_DERIVATIVE)
 
-    def run(mdps: MDP, learner: Learner, measures: dict[str, Measure]) -> Run:
+    def run(mdps: Problem, learner: Learner, measures: dict[str, Measure]) -> Run:
         # Outside a jit the solver is compiled apart, once for all learners.
-        environments = prepare(mdps) if leap else with_overflow(prepare(mdps), given)
+        environments = environment_of(mdps) if leap else with_overflow(environment_of(mdps), given)
         return sweep_prepared(chosen, environments, learner, measures, recorded, words, leap=bool(leap))
 
     if leap:
@@ -132,7 +133,7 @@ def _whole_trajectory(horizon: int) -> Measure:
 @functools.partial(jax.jit, static_argnames="leap")
 def sweep_prepared(
     schedule: Schedule,
-    environments: MDPEnvironment,
+    environments: SolvedEnvironment,
     learner: Learner,
     measures: dict[str, Measure],
     times: jax.Array,
@@ -141,11 +142,11 @@ def sweep_prepared(
 ) -> Run:
     """The sweep itself, on MDPs that are already prepared."""
 
-    def runs_in(environment: MDPEnvironment) -> Run:
+    def runs_in(environment: SolvedEnvironment) -> Run:
         job = Job(environment, learner, loop.prepare_measures(measures, environment), times, leap)
         return _over_axes(lambda key: schedule.run(loop.whole_run, job, key), keys.ndim - 1)(keys)
 
-    return _over_axes(runs_in, len(environments.mdp.batch_shape))(environments)
+    return _over_axes(runs_in, len(environments.problem.batch_shape))(environments)
 
 
 def _over_axes(function: Callable[[Any], Run], axes: int) -> Callable[[Any], Run]:

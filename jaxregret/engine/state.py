@@ -7,11 +7,10 @@ import jax
 
 from jaxregret.core import bits
 from jaxregret.core.pytree import PyTree, static
-from jaxregret.engine.counts import Counts, Position
-from jaxregret.engine.environment import Environment
-from jaxregret.engine.mdp_environment import MDPEnvironment
+from jaxregret.engine.environment import Environment, SolvedEnvironment
 from jaxregret.engine.measures import Measure, View
 from jaxregret.engine.random_streams import RandomStreams
+from jaxregret.ingredients.counts import Counts, Position
 from jaxregret.ingredients.experience import Experience
 from jaxregret.learners.protocol import Learner
 
@@ -42,7 +41,7 @@ class StepState(PyTree):
     inexact_leap: Any = None  # in a run that leaps, whether one ever failed
 
     def experience(self, job: Job) -> Experience:
-        known = job.environment.told(job.learner.knows, job.times[-1])
+        known = job.environment.told(job.learner.knows, job.times[-1], self.position)
         return job.environment.experience(self.counts, self.position, known)
 
     def for_each_measure(self, job: Job, streams: RandomStreams, call: Callable[[str, Measure, View], Any]) -> dict:
@@ -50,13 +49,20 @@ class StepState(PyTree):
         if not job.measures:
             return {}
         environment = job.environment
-        assert isinstance(environment, MDPEnvironment)
+        assert isinstance(environment, SolvedEnvironment)
 
         def regrets() -> tuple[jax.Array, jax.Array]:
             return environment.regret(self.counts), environment.gap_regret(self.counts)
 
         of_learner, key = (self.experience(job), self.memory, job.learner), bits.as_key(streams.key)
-        view = View(*of_learner, environment.mdp, environment.solution, key, regrets)
+        view = View(
+            *of_learner,
+            environment.problem,
+            environment.solution,
+            key,
+            regrets,
+            lambda: environment.readings(self.counts),
+        )
         return {name: call(name, measure, view) for name, measure in job.measures.items()}
 
 

@@ -11,16 +11,16 @@ from jaxregret.core.checks import count
 from jaxregret.core.pytree import PyTree, static
 from jaxregret.core.text import aligned
 from jaxregret.engine import loop
-from jaxregret.engine.calls import require_learner
 from jaxregret.engine.cautions import check_runs
-from jaxregret.engine.counts import Position
 from jaxregret.engine.mdp_environment import MDPEnvironment, prepare
 from jaxregret.engine.random_streams import RandomStreams
 from jaxregret.engine.schedule import Schedule, schedule_named
+from jaxregret.engine.settings.environment import restarted_if
 from jaxregret.engine.state import Job, RunState
 from jaxregret.exact.report import printed, spread
+from jaxregret.ingredients.counts import Position
 from jaxregret.learners.pac.fiechter import PacLearner
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import Learner, require_learner
 from jaxregret.model.mdp import MDP, require_mdp
 
 
@@ -69,12 +69,11 @@ def learn_policy(
     """
     if require_mdp(mdp).batch_shape or bits.as_words(key).ndim > 1:
         raise ValueError("learn_policy takes one MDP and one key; for batches use jax.vmap")
-    if not isinstance(require_learner(learner), PacLearner):
+    if not isinstance(learner := require_learner(learner), PacLearner):
         raise TypeError(f"{learner.name} recommends no policy: use learners.fiechter()")
     limit, longest = count("max_samples", max_samples), jnp.iinfo(jnp.result_type(int)).max
     if limit > longest:
         raise ValueError(f"max_samples {limit} is above the limit of {longest}; under jax.enable_x64 it is 2**63 - 1")
-    assert isinstance(learner, PacLearner)
     check_runs(mdp, [learner], limit)
     job = Job(_Trials(**vars(prepare(mdp)), length=learner.length), learner, {}, jnp.array([limit]))
     return _learn(schedule_named(schedule), job, bits.as_words(key))
@@ -89,12 +88,9 @@ class _Trials(MDPEnvironment):
         return bits.draw(streams.start_bits(jnp.zeros((), int)), self.start_thresholds)
 
     def restart_if_ended(self, position: Position, streams: RandomStreams) -> Position:
-        def restarted() -> Position:
-            return Position(
-                position.steps, bits.draw(streams.start_bits(position.steps), self.start_thresholds), position.steps
-            )
-
-        return lax.cond(position.steps - position.episode_start == self.length, restarted, lambda: position)
+        return restarted_if(
+            position.steps - position.episode_start == self.length, position, self.start_thresholds, streams
+        )
 
     @property
     def stationary_sampler(self) -> None:

@@ -16,29 +16,37 @@ from jaxregret.core.checks import is_traced
 from jaxregret.exact.report import ByState
 from jaxregret.model.edges import require_solvable
 from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.model.settings.setting import Problem, require_problem
 
 Result = TypeVar("Result")
 
 
-def over_batch(function: Callable[..., Result], static: tuple[str, ...] = ()) -> Callable[..., Result]:
+def over_batch(
+    function: Callable[..., Result], static: tuple[str, ...] = (), require: Callable[[Any], Problem] = require_mdp
+) -> Callable[..., Result]:
     """Jit a function of one MDP, and let it take a batch. Labels are dropped, so that they compile nothing.
 
     Positional arguments have the batch's axes too. Keywords are shared by the batch, and traced unless in `static`.
     """
 
     @functools.partial(jax.jit, static_argnames=static)
-    def mapped(mdp: MDP, *own: Any, **shared: Any) -> Result:
+    def mapped(mdp: Problem, *own: Any, **shared: Any) -> Result:
         if mdp.batch_shape:
             return jax.vmap(functools.partial(mapped, **shared))(mdp, *own)
         return function(mdp, *own, **shared)
 
     @functools.wraps(function)
-    def checked(mdp: MDP, *own: Any, **shared: Any) -> Result:
-        require_solvable(require_mdp(mdp).num_states)
+    def checked(mdp: Problem, *own: Any, **shared: Any) -> Result:
+        require_solvable(require(mdp).num_states)
         own = tuple(part._labelled_as(mdp.unlabelled()) if isinstance(part, ByState) else part for part in own)
         return mapped(mdp.unlabelled(), *own, **shared)
 
     return checked
+
+
+def over_settings(function: Callable[..., Result]) -> Callable[..., Result]:
+    """`over_batch` for a function of a `Setting`."""
+    return over_batch(function, require=require_problem)
 
 
 def not_computed(mdp: MDP) -> jax.Array:

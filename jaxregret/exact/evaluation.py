@@ -54,17 +54,7 @@ class Evaluation(ByState):
 
 
 def evaluate(mdp: MDP, policy: Any) -> Evaluation:
-    """The gain, bias and stationary distribution of a policy, whose chain may be periodic or have several classes.
-
-    Args:
-        mdp: an MDP, or a batch that shares the policy. For one policy each, use `jax.vmap(evaluate)`.
-        policy: [S] actions or [S, A] probabilities. To play an action that does not exist is an error, or gives
-            NaN when traced.
-
-    >>> from jaxregret.envs import gadget
-    >>> evaluate(gadget(), [0, 0]).stationary.tolist()
-    [0.5, 0.5]
-    """
+    """`rg.evaluate` for an MDP or a batch."""
     return _evaluate(mdp, policy=checked_policy(mdp, policy))._labelled_as(mdp)
 
 

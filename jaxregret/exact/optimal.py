@@ -66,15 +66,7 @@ class _Evaluated(NamedTuple):
 
 
 def solve(mdp: MDP) -> Solution:
-    """Solve an MDP, or a batch, for the long-run average reward.
-
-    It may be periodic, weakly communicating or multichain. Each round of policy iteration costs O(S³).
-    Derivatives of any order are those of the returned policy's gain, bias, gaps and occupancy: see docs/sensitivity.md.
-
-    >>> from jaxregret.envs import riverswim
-    >>> print(f"{solve(riverswim(6)).gain:.5f}")
-    0.42862
-    """
+    """`rg.solve` for an MDP or a batch."""
     # The noise is left out, so that each kind does not compile the solver anew.
     return _solve(require_mdp(mdp).replace(noise="none", outcomes=None))._labelled_as(mdp)
 

@@ -13,8 +13,8 @@ from jaxregret.core.checks import Number, is_traced
 from jaxregret.core.pytree import PyTree, static
 from jaxregret.core.text import aligned
 from jaxregret.model.labels import Labels
-from jaxregret.model.mdp import MDP
 from jaxregret.model.printing import name
+from jaxregret.model.settings.setting import Problem
 
 MOST_ROWS = 20
 _MOST_IN_A_ROW = 8
@@ -40,7 +40,7 @@ class ByState(PyTree):
     _states: Labels = static(default=None)
     _actions: Labels = static(default=None)
 
-    def _labelled_as(self, mdp: MDP) -> Self:
+    def _labelled_as(self, mdp: Problem) -> Self:
         return self.replace(_states=mdp.state_labels, _actions=mdp.action_labels)
 
     def _named(self, policy: Any) -> Any:

@@ -75,6 +75,22 @@ class VanishingMultiplicative(CountingRule):
         return _capped_sum(_capped_sum(counts, allowance), 1)
 
 
+class PowersOfTwo(EpochRule):
+    """End the epoch once the count of the pair just played is 1, 2, 4, ..."""
+
+    looks_back = True
+
+    def begin(self, experience: Experience, previous: None) -> None:
+        return None
+
+    def is_over(self, limits: None, experience: Experience, state: jax.Array, action: jax.Array) -> jax.Array:
+        return is_power_of_two(read(experience.visits, state, action))
+
+
+def is_power_of_two(counts: jax.Array) -> jax.Array:
+    return (counts > 0) & (counts & (counts - 1) == 0)
+
+
 class _Episode(NamedTuple):
     start: jax.Array
     previous_length: jax.Array

@@ -1,6 +1,6 @@
 """All that a learner may see: the statistics of its own run, and what it was told."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,16 @@ from jaxregret.core.pytree import PyTree
 from jaxregret.core.tables import gather, read, write
 
 FACTS = ("horizon", "rewards", "support", "transitions")
+# The fields of an `Experience` that come from its counts.
+STATISTICS = (
+    "visits",
+    "successors",
+    "moves",
+    "reward_mean",
+    "reward_variance",
+    "move_reward_mean",
+    "move_reward_variance",
+)
 
 
 class Rows(NamedTuple):
@@ -81,6 +91,8 @@ class Experience(PyTree):
         move_reward_mean, move_reward_variance: [S, A, W] the same two for each slot, or 0 for one not seen yet.
         known: what the learner was told.
         episode_start: [] the number of steps before the current episode. A continuing task is one long episode.
+        terminal: [S] which states end an episode, or None if none does.
+        zero_reward: [] with those, where a reward of 0 lies on the scale [0, 1]. An episode that has ended earns it.
     """
 
     steps: jax.Array
@@ -95,6 +107,9 @@ class Experience(PyTree):
     move_reward_variance: jax.Array
     known: Known
     episode_start: jax.Array | None = None
+    terminal: jax.Array | None = None
+    zero_reward: jax.Array | None = None
+    _counts_by_stage: Any = None
 
     # Not a field, so that it is lost when a learner makes another experience from this one.
     _blocks: ClassVar["Blocks | None"] = None
@@ -116,6 +131,21 @@ class Experience(PyTree):
     def stage(self) -> jax.Array:
         """[] the number of steps taken in the current episode."""
         return self.steps if self.episode_start is None else self.steps - self.episode_start
+
+    @property
+    def length(self) -> int:
+        """H, the most steps in an episode of `Episodic`."""
+        return self._stages.length
+
+    def at_stage(self, stage: jax.Array | int) -> "Experience":
+        """The experience of the steps that were taken at one stage of their episodes, counted from 0."""
+        return self.replace(**self._stages.statistics(stage))
+
+    @property
+    def _stages(self) -> Any:
+        if self._counts_by_stage is None:
+            raise ValueError("this needs episodes of a finite length: wrap the MDP in Episodic(mdp, length=...)")
+        return self._counts_by_stage
 
     @property
     def episode_ended(self) -> jax.Array:

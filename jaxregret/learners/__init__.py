@@ -5,11 +5,19 @@ from jaxregret.learners.bandits.kl_ucb import kl_ucb
 from jaxregret.learners.bandits.ucb1 import ucb1
 from jaxregret.learners.baselines import epsilon_greedy, fixed, uniform
 from jaxregret.learners.committed import CommittedLearner
+from jaxregret.learners.episodic.mvp import mvp
+from jaxregret.learners.episodic.q_learning import ucb_q, ucbmq
+from jaxregret.learners.episodic.sampling import episodic_psrl, rlsvi
+from jaxregret.learners.episodic.ucbvi import ucbvi
+from jaxregret.learners.forgetting import restarted, windowed
 from jaxregret.learners.index_policies.burnetas_katehakis import burnetas_katehakis
 from jaxregret.learners.index_policies.imed_rl import imed_rl
 from jaxregret.learners.model_based import ModelBased
+from jaxregret.learners.optimistic.focus import focus
 from jaxregret.learners.optimistic.kl_ucrl import kl_ucrl
 from jaxregret.learners.optimistic.scal import scal
+from jaxregret.learners.optimistic.scal_plus import scal_plus
+from jaxregret.learners.optimistic.tucrl import tucrl
 from jaxregret.learners.optimistic.ucrl import ucrl
 from jaxregret.learners.optimistic.ucrl2 import ucrl2
 from jaxregret.learners.optimistic.ucrl2b import ucrl2b
@@ -21,6 +29,8 @@ from jaxregret.learners.pac.rmax import rmax
 from jaxregret.learners.posterior_sampling import psrl, tsde
 from jaxregret.learners.protocol import Commitment, Learner
 from jaxregret.learners.q_learning import optimistic_q
+from jaxregret.learners.shortest_path.eb_ssp import eb_ssp
+from jaxregret.learners.shortest_path.uc_ssp import uc_ssp
 
 __all__ = [
     "Commitment",
@@ -29,24 +39,37 @@ __all__ = [
     "ModelBased",
     "burnetas_katehakis",
     "e3",
+    "eb_ssp",
+    "episodic_psrl",
     "epsilon_greedy",
     "exp3",
     "fiechter",
     "fixed",
+    "focus",
     "imed_rl",
     "kl_ucb",
     "kl_ucrl",
     "mbie",
     "mbie_eb",
+    "mvp",
     "optimistic_q",
     "psrl",
+    "restarted",
+    "rlsvi",
     "rmax",
     "scal",
+    "scal_plus",
     "tsde",
+    "tucrl",
+    "uc_ssp",
     "ucb1",
+    "ucb_q",
+    "ucbmq",
+    "ucbvi",
     "ucrl",
     "ucrl2",
     "ucrl2b",
     "ucrl3",
     "uniform",
+    "windowed",
 ]

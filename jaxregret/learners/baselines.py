@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxregret.core.checks import Number, number
+from jaxregret.core.checks import Number, flag, number
 from jaxregret.core.tables import read
 from jaxregret.ingredients.choice import choose, follow
 from jaxregret.ingredients.confidence.estimates import EmpiricalRewards, EmpiricalTransitions
@@ -18,7 +18,8 @@ from jaxregret.ingredients.regions.region import Region
 from jaxregret.learners.committed import has_the_step_of
 from jaxregret.learners.model_based import ModelBased
 from jaxregret.learners.protocol import Commitment, Learner
-from jaxregret.model.policy import as_policy, check_fits
+from jaxregret.model.policy import as_policy, as_staged_policy, check_fits
+from jaxregret.model.settings.setting import ProblemKind
 
 
 class Fixed(Learner):
@@ -34,6 +35,21 @@ class Fixed(Learner):
 
     def _commitment(self, memory: None, mask: jax.Array) -> Commitment | None:
         return _for_ever(self.policy, mask) if has_the_step_of(Fixed, self) else None
+
+
+class FixedByStage(Learner):
+    policy: jax.Array
+
+    name = "fixed"
+    _made_for = frozenset({ProblemKind.EPISODIC, ProblemKind.STAGED})
+
+    def init(self, experience: Experience) -> None:
+        check_fits(self.policy[0], experience.mask)
+        if len(self.policy) != experience.length:
+            raise ValueError(f"the policy has {len(self.policy)} stages, but an episode has {experience.length}")
+
+    def act(self, memory: None, experience: Experience, key: jax.Array) -> jax.Array:
+        return follow(read(self.policy, experience.stage), experience.state, key)
 
 
 class Uniform(Learner):
@@ -63,15 +79,16 @@ class Dithered(Planner):
         return plan.replace(policy=(1 - self.epsilon) * greedy + self.epsilon * anything)
 
 
-def fixed(policy: ArrayLike | Sequence[Any]) -> Learner:
+def fixed(policy: ArrayLike | Sequence[Any], *, by_stage: bool = False) -> Learner:
     """Follow one policy and learn nothing.
 
     Args:
         policy: [S] actions, or [S, A] probabilities.
+        by_stage: for `Episodic`, whether it has one of those for each stage, as that of `solve` does.
 
     >>> always_right = fixed([1, 1, 1, 1, 1, 1])
     """
-    return Fixed(as_policy(policy))
+    return FixedByStage(as_staged_policy(policy)) if flag("by_stage", by_stage) else Fixed(as_policy(policy))
 
 
 def uniform() -> Learner:

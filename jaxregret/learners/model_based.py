@@ -20,7 +20,7 @@ from jaxregret.ingredients.planners.value_iteration import ExtendedValueIteratio
 from jaxregret.ingredients.regions.in_blocks import InBlocks, works_in_blocks
 from jaxregret.ingredients.regions.region import Region
 from jaxregret.learners.committed import has_the_step_of
-from jaxregret.learners.protocol import Commitment, Learner
+from jaxregret.learners.protocol import AVERAGE_REWARD, Commitment, Learner
 
 
 class Epoch(NamedTuple):
@@ -55,6 +55,8 @@ class ModelBased(Learner):
     epochs: EpochRule = Doubling()
     planner: Planner = ExtendedValueIteration()
     name: str = static(default="model_based")
+
+    _made_for = AVERAGE_REWARD
 
     def __post_init__(self) -> None:
         require_part(

@@ -8,7 +8,7 @@ from jaxregret.ingredients.planners.value_iteration import ExtendedValueIteratio
 from jaxregret.learners.model_based import ModelBased
 
 
-def _dirichlet(prior: Number | str) -> DirichletPosterior:
+def dirichlet_posterior(prior: Number | str) -> DirichletPosterior:
     if isinstance(prior, str):
         return DirichletPosterior(one_of("prior", prior.upper().replace(" ", ""), ("1/S",)))
     return DirichletPosterior(number("prior", prior, "[1e-6, 1e9]"))
@@ -34,7 +34,7 @@ def psrl(*, prior: Number | str = 1.0, epochs: EpochRule | str = "doubling") -> 
     >>> psrl(prior=0.1).transitions
     DirichletPosterior(prior=0.1)
     """
-    transitions = _dirichlet(prior)
+    transitions = dirichlet_posterior(prior)
     planner = ExtendedValueIteration(warm_start=True)
     return ModelBased(transitions, BetaPosterior(), as_epoch_rule(epochs), planner, name="psrl")
 
@@ -57,6 +57,6 @@ def tsde(*, prior: Number | str = 1.0, rewards: str = "known") -> ModelBased:
     >>> tsde().knows, tsde(rewards="sampled").knows
     (('rewards',), ())
     """
-    transitions = _dirichlet(prior)
+    transitions = dirichlet_posterior(prior)
     means = KnownRewards() if one_of("rewards", rewards, ("known", "sampled")) == "known" else BetaPosterior()
     return ModelBased(transitions, means, DynamicEpisodes(), ExtendedValueIteration(warm_start=True), name="tsde")

@@ -4,9 +4,13 @@ import abc
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.ingredients.ingredient import Ingredient
+from jaxregret.model.settings.setting import ProblemKind
+
+AVERAGE_REWARD = frozenset({ProblemKind.AVERAGE, ProblemKind.CHANGING})
 
 
 class Commitment(NamedTuple):
@@ -46,6 +50,11 @@ class Learner(Ingredient, abc.ABC):
         return 32
 
     @property
+    def _made_for(self) -> frozenset[ProblemKind]:
+        """It is refused for any other kind of problem."""
+        return frozenset(ProblemKind)
+
+    @property
     def name(self) -> str:
         """The default label in a study."""
         return type(self).__name__
@@ -76,3 +85,14 @@ class Learner(Ingredient, abc.ABC):
         The policy may be [S, A] weights. The epoch then ends right after a pair is played that reaches its limit.
         """
         return None
+
+
+def require_learner(learner: Any) -> Learner:
+    if not isinstance(learner, Learner):
+        hint = f": call it, as in {learner.__name__}()" if hasattr(learner, "__name__") else ""
+        raise TypeError(f"expected a learner, such as learners.ucrl2(), got {learner!r}{hint}")
+    for path, value in jax.tree.leaves_with_path(learner):
+        is_tiny = isinstance(value, float) and 0 < value < float(jnp.finfo(jnp.result_type(float)).tiny)
+        if is_tiny and jax.tree_util.keystr(path).endswith(".delta"):
+            raise ValueError(f"delta={value:g} rounds to 0 in float32: use a larger one, or jax.enable_x64")
+    return learner

@@ -11,7 +11,7 @@ from jaxregret.core.tables import read, write
 from jaxregret.ingredients.choice import choose_best
 from jaxregret.ingredients.confidence.protocol import log_over
 from jaxregret.ingredients.experience import Experience, Transition
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
 
 class Values(NamedTuple):
@@ -37,6 +37,7 @@ class OptimisticQ(Learner):
     discount: Number | None
 
     name = "optimistic_q"
+    _made_for = AVERAGE_REWARD
     knows = ("horizon",)
     _allowed_noise = 0
 

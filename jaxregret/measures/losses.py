@@ -16,7 +16,7 @@ from jaxregret.exact.optimal import Solution
 from jaxregret.ingredients.experience import Transition
 from jaxregret.model import rows
 from jaxregret.model.centring import centred
-from jaxregret.model.mdp import MDP
+from jaxregret.model.mdp import MDP, require_mdp
 
 
 class _Sums(NamedTuple):
@@ -34,6 +34,7 @@ class ValueLoss(Measure):
     unit_means: Any = None  # [S, A] the mean rewards on the scale [0, 1]
 
     def prepare(self, mdp: MDP, solution: Solution) -> "ValueLoss":
+        require_mdp(mdp)
         shifted, _ = centred(mdp, on_best=True)
         discounted = solve_discounted(shifted, discount=self.discount)
         unit_means = rows.mean(mdp.probabilities, Sampler.of(mdp).unit_rewards)

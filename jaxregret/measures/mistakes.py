@@ -12,7 +12,7 @@ from jaxregret.exact.discounted import discounted_values, solve_discounted
 from jaxregret.exact.optimal import Solution
 from jaxregret.ingredients.experience import Transition
 from jaxregret.learners.inspection import plan_in
-from jaxregret.model.mdp import MDP
+from jaxregret.model.mdp import MDP, require_mdp
 
 
 class Mistakes(Measure):
@@ -22,6 +22,7 @@ class Mistakes(Measure):
     is_solved: Any = None
 
     def prepare(self, mdp: MDP, solution: Solution) -> "Mistakes":
+        require_mdp(mdp)
         solved = solution if self.discount is None else solve_discounted(mdp, discount=self.discount)
         return self.replace(gaps=solved.gaps, is_solved=solved.converged)
 

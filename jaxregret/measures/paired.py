@@ -15,7 +15,7 @@ from jaxregret.engine.sampler import Sampler
 from jaxregret.exact.discounted import solve_discounted
 from jaxregret.exact.optimal import Solution
 from jaxregret.ingredients.experience import Transition
-from jaxregret.model.mdp import MDP
+from jaxregret.model.mdp import MDP, require_mdp
 
 
 class _OptimalAgent(NamedTuple):
@@ -31,6 +31,7 @@ class PairedRegret(Measure):
     sampler: Any = None
 
     def prepare(self, mdp: MDP, solution: Solution) -> "PairedRegret":
+        require_mdp(mdp)
         solved = solution if self.discount is None else solve_discounted(mdp, discount=self.discount)
         return self.replace(policy=solved.policy, is_solved=solved.converged, sampler=Sampler.of(mdp))
 

@@ -27,6 +27,14 @@ def as_policy(policy: Any) -> jax.Array:
     return jnp.asarray(array, int if array.ndim == 1 else float)
 
 
+def as_staged_policy(policy: Any) -> jax.Array:
+    """The same with one policy for each stage: [H, S] actions or [H, S, A] probabilities."""
+    array = floats("policy", policy)
+    if array.ndim not in (2, 3):
+        raise ValueError(f"a policy by stage is [stages, states] or [stages, states, actions], got shape {array.shape}")
+    return as_policy(array.reshape(-1, *array.shape[2:])).reshape(array.shape)
+
+
 def check_fits(policy: jax.Array, mask: jax.Array) -> None:
     if policy.shape != mask.shape[: policy.ndim]:
         raise ValueError(

@@ -30,6 +30,7 @@ def regret(
     log: bool = False,
     panels: str | Sequence[str] | None = None,
     ax: Any = None,
+    against: str = "steps",
 ) -> Any:
     """Draw a curve against time for each learner, with a band, in a panel for each environment.
 
@@ -46,11 +47,13 @@ def regret(
         log: whether both axes are logarithmic. Points that are not positive are then left out.
         panels: the dimensions to spread over panels, such as ["env", "delta"]. The others make the curves.
         ax: the axes to draw on, one for each panel. By default those of a new figure.
+        against: "steps", or "episodes". If their number differs from run to run, each time is drawn at its mean.
 
     Returns:
         The axes: one for a single panel, and otherwise an array.
     """
     values = curves(dataset, metric)
+    episodes = curves(dataset, "episodes") if one_of("axis", against, ("steps", "episodes")) == "episodes" else None
     band, confidence = one_of("band", band, _BANDS), confidence_level(confidence)
     tail = float(number("tail", tail, "(0, 0.5)" if band == "quantiles" else "(0, 1)"))
     statistics = functools.partial(_middle_and_band, band=band, confidence=confidence, tail=tail)
@@ -68,11 +71,17 @@ def regret(
         lines, labels = [], []
         for index, each in enumerate(series):
             curve = _over_time(values.isel(frame.where | each.where), statistics)
+            if episodes is not None:
+                curve[0] = np.sort(episodes.isel(frame.where | each.where).mean("seed"))
             labels.append(each.label + (" (has NaN runs)" if np.isnan(curve[1]).any() else ""))
             lines.append(_draw(panel, curve, labels[-1], style.line_style(index), opacity, log))
         if not beside or panel is keeper or labels != [each.label for each in series]:
             style.legend(panel, lines, labels, note, beside=beside and panel is keeper)
-        panel.set(title=frame.label, xlabel="steps, t", ylabel=style.as_text(caption(dataset, metric)))
+        panel.set(
+            title=frame.label,
+            xlabel="steps, t" if episodes is None else "episodes",
+            ylabel=style.as_text(caption(dataset, metric)),
+        )
         panel.grid(alpha=0.3)
         _set_scales(panel, log)
     return style.one_or_all(axes)

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from jaxregret.bounds import Bound
 from jaxregret.core.checks import number, one_of
-from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.model.settings.setting import Problem, require_problem
 from jaxregret.plot.style import LABEL_WIDTH, is_beside, legend
 
 _POINTS = 128
@@ -18,7 +18,7 @@ _HANDLE_WIDTH = 7  # the characters that the sample of a line takes in a legend
 _DASHES = ((5, 2), (1, 1.5), (5, 2, 1, 2), (9, 3), (5, 2, 1, 2, 1, 2))
 
 
-def bound(which: Bound, /, mdp: MDP, *, ax: Axes, scale: float | str = 1.0, **options: Any) -> Axes:
+def bound(which: Bound, /, mdp: Problem, *, ax: Axes, scale: float | str = 1.0, **options: Any) -> Axes:
     """Draw a bound over the times that a plot from `regret` shows. The legend says what kind of statement it is.
 
     Most bounds are orders of magnitude above the curves, so use `regret(..., log=True)` or `scale="match"`.
@@ -38,8 +38,10 @@ def bound(which: Bound, /, mdp: MDP, *, ax: Axes, scale: float | str = 1.0, **op
     """
     if not isinstance(which, Bound):
         raise TypeError(f"expected a bound such as jaxregret.bounds.ucrl2, not yet called, got {which!r}")
-    if require_mdp(mdp).batch_shape or not isinstance(ax, Axes):
+    if require_problem(mdp).batch_shape or not isinstance(ax, Axes):
         raise ValueError("a bound is drawn for one MDP on one panel: call this once for each environment")
+    if ax.get_xlabel() == "episodes":
+        raise ValueError("a bound is drawn against steps, and these axes show episodes")
     curves = [np.asarray(line.get_xydata()) for line in ax.lines if line.get_gid() != _MARK and _is_curve(line)]
     if not curves:
         raise ValueError("the axes hold no curve to take the times from: draw one with plot.regret first")

@@ -9,8 +9,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from jaxregret.core.checks import is_traced
-from jaxregret.engine.calls import require_learner
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import Learner, require_learner
 from jaxregret.model import validation
 from jaxregret.model.mdp import MDP, require_mdp
 from jaxregret.sensitivity.sampling import as_family

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import jaxregret as rg
 from jaxregret.cli.specs import factories
 from jaxregret.engine.cautions import check_runs
+from tests.reference.learners import is_for_average_reward, made
 
 KEY = jax.random.key(0)
 RIVER = rg.envs.riverswim(6)
@@ -124,12 +125,12 @@ def assert_scaled(found, base, scale, atol):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", factories(rg.learners))
+@pytest.mark.parametrize("name", [*filter(is_for_average_reward, factories(rg.learners))])
 @pytest.mark.quick_compiler
 @settings(max_examples=6)
 @units
 def test_a_change_of_units_changes_no_run_and_scales_its_regrets(name, seed, shift, scale):
-    learner = getattr(rg.learners, name)(*{"fixed": [[1, 0, 1]], "scal": [2.0]}.get(name, []))
+    learner = made(name, [1, 0, 1])
     mdps = shifted_and_scaled(seed, 0, 1, "none"), shifted_and_scaled(seed, shift, scale, "none")
     base, run = (jax.device_get(rg.simulate(mdp, learner, KEY, horizon=1000, times=4)) for mdp in mdps)
     for counted in ("visits", "epochs", "status"):

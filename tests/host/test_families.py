@@ -7,6 +7,7 @@ import jaxregret as rg
 from jaxregret.core.pytree import PyTree
 from jaxregret.host.setup import configuration
 from jaxregret.host.setup.request import Request
+from tests.reference.learners import made
 
 pytestmark = pytest.mark.slow
 
@@ -55,7 +56,7 @@ def test_each_seed_meets_its_own_mdp(compilations):
 def test_every_learner_and_measure_comes_back_from_its_configuration():
     for namespace in (rg.learners, rg.measures):
         for name in [name for name in namespace.__all__ if name.islower()]:
-            part = getattr(namespace, name)(*{"fixed": [[1, 0]], "scal": [2]}.get(name, []))
+            part = made(name, [1, 0]) if namespace is rg.learners else getattr(namespace, name)()
             again = configuration.from_json(configuration.as_json(part))
             assert jax.tree.structure(again) == jax.tree.structure(part)
             jax.tree.map(np.testing.assert_array_equal, again, part)

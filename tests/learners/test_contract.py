@@ -4,17 +4,15 @@ import pytest
 
 import jaxregret as rg
 from jaxregret.cli.specs import factories
-
-SPECIAL = {"fixed": {"arguments": ([2, 1, 0],), "skip": ("symmetry", "smallest")}, "scal": {"arguments": (1.0,)}}
+from tests.reference.learners import made
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", factories(rg.learners))
 def test_every_learner_meets_the_contract(name):
-    special = SPECIAL.get(name, {})
-    learner = getattr(rg.learners, name)(*special.get("arguments", ()))
-    assert learner.name == name
-    rg.testing.check_learner(learner, skip=special.get("skip", ()))
+    learner = made(name, [2, 1, 0])
+    assert learner.name.removesuffix(" ucrl2") == name
+    rg.testing.check_learner(learner, skip=("symmetry", "smallest") if name == "fixed" else ())
 
 
 class Faulty(rg.learners.Learner):

@@ -8,7 +8,7 @@ from scipy import stats
 from jaxregret.compiler import cuda
 from jaxregret.compiler.kernel import translated
 from jaxregret.engine import loop
-from jaxregret.engine.mdp_environment import prepare
+from jaxregret.engine.problems import environment_of
 from jaxregret.engine.schedule import Kernel
 from jaxregret.engine.state import Job
 from tests.reference.kernels import XLA_HAS_THE_KERNELS_LOG
@@ -52,7 +52,7 @@ def test_it_does_so_with_100_states_in_scratch_memory(name, without_rounding):
 @each_learner(("ucrl2",))
 def test_it_builds_for_a_gpu(name):
     mdp, learner = case(name, 6)
-    environment = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(prepare, mdp))
+    environment = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(environment_of, mdp))
     job = Job(environment, learner, {}, np.arange(100))
     translation, inputs, _ = translated(loop.whole_run, Kernel(jax.devices()[0]), job, np.zeros(2, np.uint32))
     source = translation.source([each is inputs[-1] for each in inputs])

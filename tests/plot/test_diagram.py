@@ -50,8 +50,11 @@ def dense(mdp):
     return table * np.asarray(mdp.mask)[..., None]
 
 
+SETTINGS = [name for name in rg.envs.__all__ if getattr(rg.envs, name).__annotations__["return"] is not rg.MDP]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(set(rg.envs.__all__) - {"garnet", "dirichlet", "two_room"}))
+@pytest.mark.parametrize("name", sorted(set(rg.envs.__all__) - {"garnet", "dirichlet", "two_room"} - set(SETTINGS)))
 def test_the_arrows_are_the_moves(name):
     mdp = getattr(rg.envs, name)()
     ax = rg.plot.mdp(mdp, cutoff=0)

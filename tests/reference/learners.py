@@ -8,9 +8,25 @@ import jax.numpy as jnp
 
 import jaxregret as rg
 from jaxregret.cli.specs import factories
+from jaxregret.model.settings.setting import ProblemKind
 
 NAMES = [*factories(rg.learners), "Daydreamer"]
 _NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "3-your-own-learner.ipynb"
+
+
+def made(name, policy):
+    """A built-in learner, with a value for each argument that has no default."""
+    if name in ("restarted", "windowed"):
+        return getattr(rg.learners, name)(
+            rg.learners.ucrl2(scale=0.1), **{"changes": 2} if name == "restarted" else {"window": 150}
+        )
+    return getattr(rg.learners, name)(
+        *{"fixed": [policy], "scal": [2.0], "scal_plus": [2.0], "eb_ssp": [9]}.get(name, [])
+    )
+
+
+def is_for_average_reward(name):
+    return ProblemKind.AVERAGE in made(name, [0])._made_for
 
 
 def case(name, states):
@@ -20,7 +36,12 @@ def case(name, states):
         exec(next(cell for cell in cells if "class Daydreamer" in cell), names)
         learner = names["Daydreamer"]()
     else:
-        learner = getattr(rg.learners, name)(*{"fixed": [[1] * states], "scal": [2.0]}.get(name, []))
+        learner = made(name, [1] * states)
+    if ProblemKind.AVERAGE not in learner._made_for:
+        is_episodic = ProblemKind.EPISODIC in learner._made_for
+        return rg.envs.episodic_riverswim(
+            states, length=8, noise="bernoulli"
+        ) if is_episodic else rg.envs.shortest_path_grid(), learner
     is_bandit = name in ("exp3", "kl_ucb", "ucb1")
     return rg.envs.bandit([0.3, 0.5, 0.55]) if is_bandit else rg.envs.riverswim(states, noise="bernoulli"), learner
 

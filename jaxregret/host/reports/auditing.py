@@ -14,14 +14,13 @@ import xarray as xr
 from jaxregret import bounds
 from jaxregret.core.checks import count
 from jaxregret.core.text import aligned, escaped, html_table
-from jaxregret.engine.calls import require_learner
 from jaxregret.engine.logs import EpochLog
 from jaxregret.engine.result import EXPLANATIONS, Status
 from jaxregret.engine.simulation import sweep
 from jaxregret.engine.times import Times
 from jaxregret.host.reports.table import readable
 from jaxregret.host.setup.request import Request, Seeds
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import Learner, require_learner
 from jaxregret.model.centring import centred
 from jaxregret.model.mdp import MDP, require_mdp
 from jaxregret.proof import checks

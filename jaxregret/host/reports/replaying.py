@@ -22,6 +22,7 @@ from jaxregret.host.setup.families import Fresh
 from jaxregret.host.setup.request import Request
 from jaxregret.learners.inspection import plan_in
 from jaxregret.model.centring import centred
+from jaxregret.model.mdp import MDP
 from jaxregret.proof.checks import ROUNDING
 from jaxregret.proof.models import can_test_the_truth, model_in
 
@@ -59,8 +60,8 @@ def replay(
         `memory_<part>`. If that holds a `Plan`, also its `policy`, `values`, `optimistic_gain`, `residual` and whether
         it `converged`. If the learner has confidence sets, also whether the true MDP was `plausible`.
 
-        The true optimal `gain` is there to compare with. Rewards, regrets, gains, values and residuals are in the MDP's
-        units, and the memory is as the learner has it.
+        For an MDP, the true optimal `gain` is there to compare with. Rewards, regrets, gains, values and residuals
+        are in the MDP's units, and the memory is as the learner has it.
 
     >>> import jaxregret as rg
     >>> results = rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=4, horizon=1000, progress=False)
@@ -109,12 +110,15 @@ def _replayed(stored: xr.Dataset, request: Request, steps: range | None, epochs:
     by_step = {}
     if (path := repeated.measures.get("steps")) is not None:
         by_step = {"states": path.states[:-1], "actions": path.actions, "rewards": path.rewards}
-        by_step |= {"next_states": path.states[1:], "step": np.array(steps)}
+        by_step |= {
+            "next_states": path.states[1:] if path.next_states is None else path.next_states,
+            "step": np.array(steps),
+        }
     labels = {dim: list(names) for dim in _AXES if (names := getattr(mdp, f"{dim}_labels"))}
     return xr.Dataset(
         _by_epoch(repeated.measures["epochs"], len(kept))
         | {name: ("step", values) for name, values in by_step.items()}
-        | {"gain": np.asarray(solve(mdp).gain)},
+        | ({"gain": np.asarray(solve(mdp).gain)} if isinstance(mdp, MDP) else {}),
         {"epoch": np.array(kept), **labels},
         {"horizon": horizon},
     )
@@ -180,7 +184,7 @@ def _describe(view: View) -> dict[str, jax.Array]:
     if plan := plan_in(view.memory):
         found |= {"policy": plan.policy, "converged": plan.converged, "optimistic_gain": low + (high - low) * plan.gain}
         found |= {"values": (high - low) * plan.values, "residual": (high - low) * plan.residual}
-    if (model := model_in(view)) and can_test_the_truth(view.learner, model[1]):
+    if isinstance(view.mdp, MDP) and (model := model_in(view)) and can_test_the_truth(view.learner, model[1]):
         (rewards, region), (shifted, offset) = model, centred(view.mdp)
         true_rewards = (shifted.mean_rewards - (low - offset)) / (high - low)
         holds = region.contains(view.mdp.transitions) & (rewards >= true_rewards - ROUNDING)

@@ -12,14 +12,15 @@ from jaxregret.core import bits
 from jaxregret.core.footprint import peak_bytes
 from jaxregret.core.pytree import PyTree, static
 from jaxregret.engine import loop
-from jaxregret.engine.mdp_environment import MDPEnvironment, prepare
+from jaxregret.engine.environment import SolvedEnvironment
 from jaxregret.engine.measures import Measure
 from jaxregret.engine.overflow import with_overflow
+from jaxregret.engine.problems import environment_of
 from jaxregret.engine.result import Run
 from jaxregret.engine.schedule import Schedule
 from jaxregret.engine.state import Job, RunState
 from jaxregret.host.setup.families import Fresh
-from jaxregret.model.mdp import MDP
+from jaxregret.model.settings.setting import Problem
 
 _LEAPING_IN_TURN = 4  # runs in a batch. They can pause only at recorded times, which may be seconds apart.
 
@@ -30,7 +31,7 @@ class Batches(PyTree):
     schedule: Schedule
     devices: tuple[Any, ...] = static()
 
-    def size(self, env: MDP | Fresh, job: Job, seeds: int) -> int:
+    def size(self, env: Problem | Fresh, job: Job, seeds: int) -> int:
         """The number of places in a batch, from the memory that one run needs. The job is not yet prepared."""
         if job.leap and not self.schedule.is_parallel:
             return len(self.devices) * _LEAPING_IN_TURN
@@ -44,7 +45,7 @@ class Batches(PyTree):
         needed = max(needed, peak_bytes(running.jaxpr.jaxpr))
         return len(self.devices) * self.schedule.batch_size(-(-seeds // len(self.devices)), needed)
 
-    def calls(self, env: MDP | Fresh, job: Job, keys: np.ndarray) -> list[tuple[Any, tuple]]:
+    def calls(self, env: Problem | Fresh, job: Job, keys: np.ndarray) -> list[tuple[Any, tuple]]:
         """The programs of a job that is not yet prepared, slowest to compile first, with their arguments' shapes."""
         if isinstance(env, Fresh):
             own = Batches.draw.trace(self, env, job.code, job.measures, keys).out_info
@@ -66,7 +67,7 @@ class Batches(PyTree):
     @functools.partial(jax.jit, static_argnums=(1, 2))
     def draw(
         self, env: Fresh, code: Hashable, measures: dict[str, Measure], keys: jax.Array
-    ) -> tuple[MDPEnvironment, dict[str, Measure]]:
+    ) -> tuple[SolvedEnvironment, dict[str, Measure]]:
         each = _for_each(self.schedule.in_xla, lambda _, measures, key: _drawn(env, code, measures, key))
         return self._on_devices(each, measures, keys)
 
@@ -107,22 +108,26 @@ def _advance(schedule: Schedule, job: Job, own: Any, state: RunState, until: jax
 
 def _finish(_: Schedule, job: Job, own: Any, state: RunState) -> tuple[Run, jax.Array]:
     job = _with(job, own)
-    assert isinstance(job.environment, MDPEnvironment)
-    return loop.finish(job, state), job.environment.solution.gain
+    assert isinstance(job.environment, SolvedEnvironment)
+    return loop.finish(job, state), job.environment.gain
 
 
 def _with(job: Job, own: Any) -> Job:
     return job if own is None else job.replace(environment=own[0], measures=own[1])
 
 
-def prepared(mdp: MDP, code: Hashable, measures: dict[str, Measure]) -> tuple[MDPEnvironment, dict[str, Measure]]:
+def prepared(
+    mdp: Problem, code: Hashable, measures: dict[str, Measure]
+) -> tuple[SolvedEnvironment, dict[str, Measure]]:
     """The solver is compiled apart, once for all measures. `code` is that of `Job`."""
-    environment = prepare(mdp)
+    environment = environment_of(mdp)
     return environment, _prepare_measures(code, measures, environment)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _prepare_measures(code: Hashable, measures: dict[str, Measure], environment: MDPEnvironment) -> dict[str, Measure]:
+def _prepare_measures(
+    code: Hashable, measures: dict[str, Measure], environment: SolvedEnvironment
+) -> dict[str, Measure]:
     return loop.prepare_measures(measures, environment)
 
 

@@ -19,6 +19,7 @@ from jaxregret.host.setup.families import Fresh
 from jaxregret.host.setup.grid import Member
 from jaxregret.host.setup.request import Request, precision
 from jaxregret.host.setup.traces import Program
+from jaxregret.model.settings.setting import Setting, mdp_of
 
 RUN = ""  # the name of the output that every run has. The other outputs are the measures.
 # How a trace starts that does not show all that is computed. What follows keeps apart the runs that may differ.
@@ -142,8 +143,9 @@ def trace_keys(cell: Cell) -> dict[str, str]:
         return {}
     env, kind, traced_by = cell.env.value, [cell.env.name, cell.env.settings], versions.current() | {"backend": ""}
     if not isinstance(env, Fresh) and not cell.env.is_users:
-        noise = env.noise if isinstance(env.noise, str) else type(env.noise).__name__
-        kind = [noise, *(str(np.shape(leaf)) for leaf in jax.tree.leaves(env))]
+        noise, shapes = mdp_of(env).noise, [str(np.shape(leaf)) for leaf in jax.tree.leaves(env)]
+        kind = [noise if isinstance(noise, str) else type(noise).__name__, *shapes]
+        kind += [repr(env)] * isinstance(env, Setting)
 
     def key(name: str) -> str:
         rest = [cell.learner.name, cell.learner.settings, kind, name, cell.outputs[name].settings, traced_by]

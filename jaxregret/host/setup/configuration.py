@@ -105,7 +105,7 @@ def _stored_fields(cls: Any) -> dict[str, dataclasses.Field]:
 
 def from_json(text: str) -> Any:
     """What `as_json` described. It builds only pytree classes that exist already, and imports nothing of a user's."""
-    for namespace in ("learners", "measures"):
+    for namespace in ("learners", "measures", "engine.problems"):
         importlib.import_module(f"jaxregret.{namespace}")
     return _built(json.loads(text), {_name(cls): cls for cls in _subclasses(PyTree)})
 
@@ -145,4 +145,4 @@ def _built(plain: Any, classes: dict[str, type], *, is_static: bool = False) -> 
         for name, field in fields.items()
         if name in plain
     }
-    return classes[kind](**arguments)
+    return classes[kind]._of_fields(**arguments)  # type: ignore[attr-defined]

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxregret.core.checks import one_of
-from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.model.settings.setting import Problem, require_problem
 
 
 def is_ours(definition: Any) -> bool:
@@ -56,15 +56,15 @@ def _axis(name: str, values: Any) -> list[Any]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fresh:
-    factory: Callable[..., MDP]
+    factory: Callable[..., Problem]
     arguments: dict[str, Any]
 
-    def __call__(self, key: jax.Array) -> MDP:
+    def __call__(self, key: jax.Array) -> Problem:
         """The MDP of the run that has this key."""
-        return require_mdp(self.factory(jax.random.fold_in(key, 0), **self.arguments))
+        return require_problem(self.factory(jax.random.fold_in(key, 0), **self.arguments))
 
     @functools.cached_property
-    def example(self) -> MDP:
+    def example(self) -> Problem:
         return self(jax.random.key(0))
 
     @property
@@ -81,7 +81,7 @@ class Fresh:
         return hash(self._identity)
 
 
-def fresh(factory: Callable[..., MDP], /, **arguments: Any) -> Fresh:
+def fresh(factory: Callable[..., Problem], /, **arguments: Any) -> Fresh:
     """An environment for `study` that draws a new MDP for each seed, so that the mean regret is the Bayesian regret.
 
     Seed n gets `factory(jax.random.fold_in(jax.random.key(n), 0), **arguments)`, the same for every learner.

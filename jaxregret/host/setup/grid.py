@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxregret.engine.calls import require_learner
 from jaxregret.engine.leaps import widened
 from jaxregret.host.setup.configuration import as_json, from_json, has_users_code, marked_as_leaping, settings_digest
 from jaxregret.host.setup.families import Fresh, Varied
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import Learner, require_learner
 from jaxregret.model.edges import require_solvable
-from jaxregret.model.mdp import MDP, require_mdp, require_valid
+from jaxregret.model.mdp import MDP, require_valid
+from jaxregret.model.settings.setting import Problem, Setting, mdp_of, require_problem
 
 MOST_MEMBERS = 10**5
 
@@ -158,19 +158,20 @@ def _over_grid(entry: Any, axes: dict[str, list[Any]], require: Callable[[Any], 
     return [build(**{name: point[name] for name in varied.axes}) for point in points]
 
 
-def _require_env(env: Any) -> MDP | Fresh:
+def _require_env(env: Any) -> Problem | Fresh:
     if isinstance(env, Fresh):  # a copy, which draws its example anew: the function may have been edited
         env = dataclasses.replace(env)
-    mdp = env.example if isinstance(env, Fresh) else require_mdp(env)
+    mdp = env.example if isinstance(env, Fresh) else require_problem(env)
     if mdp.batch_shape:
         raise ValueError("a function given to vary or fresh must return one MDP, not a batch")
     require_solvable(mdp.num_states)
-    require_valid(mdp)
+    if not (model := mdp_of(mdp)).batch_shape:  # the phases of a setting report a fault in their runs' status
+        require_valid(model)
     return env
 
 
 def _unbatched(label: str, env: Any) -> list[tuple[str, Any]]:
-    if not isinstance(env, MDP) or not env.batch_shape:
+    if not isinstance(env, MDP | Setting) or not env.batch_shape:
         return [(label, env)]
     return [each for index, part in enumerate(env.unstack()) for each in _unbatched(f"{label}[{index}]", part)]
 

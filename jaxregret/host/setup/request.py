@@ -12,6 +12,7 @@ import xarray as xr
 from jaxregret.core.checks import count
 from jaxregret.engine.leaps import in_double_precision, widened
 from jaxregret.engine.measures import Measure, Measures, as_measures
+from jaxregret.engine.problems import Reading, with_readings
 from jaxregret.engine.times import Times, recording_times
 from jaxregret.host.setup import versions
 from jaxregret.host.setup.configuration import as_json, from_json, leaps
@@ -19,9 +20,10 @@ from jaxregret.host.setup.families import Fresh, Varied
 from jaxregret.host.setup.grid import Grid, refuse_repeats
 from jaxregret.host.setup.memory import memory_limit
 from jaxregret.learners.protocol import Learner
-from jaxregret.model.mdp import MDP
+from jaxregret.model.settings.episodic import Episodic
+from jaxregret.model.settings.setting import Problem
 
-Env: TypeAlias = MDP | Fresh | Varied
+Env: TypeAlias = Problem | Fresh | Varied
 Envs: TypeAlias = Env | Sequence[Env] | Mapping[str, Env]
 Learners: TypeAlias = Learner | Varied | Sequence[Learner | Varied] | Mapping[str, Learner | Varied]
 Seeds: TypeAlias = int | Sequence[int]
@@ -57,7 +59,8 @@ class Request:
         with in_double_precision(leap):
             request = cls(*grids, np.arange(0), recording_times(horizon, times, leap=leap), as_measures(measures))
             request = (request._for_leaps() if leap else request).with_seeds(seeds)
-        names = [*NAMES_IN_USE, *request.envs.axes, *request.learners.axes, *request.measures]
+            request = dataclasses.replace(request, measures=with_readings(request.measures, request.examples))
+        names = [*NAMES_IN_USE, *request._episode, *request.envs.axes, *request.learners.axes, *request.measures]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two things in the study are named {name!r}: rename a grid's argument or a measure")
@@ -104,9 +107,17 @@ class Request:
         return int(self.times[-1])
 
     @property
-    def examples(self) -> list[MDP]:
+    def examples(self) -> list[Problem]:
         """For each member of `envs`, an MDP of its size."""
         return [env.example if isinstance(env, Fresh) else env for env in self.envs.members]
+
+    @property
+    def _episode(self) -> dict[str, Any]:
+        """In a study with episodes, the coordinate t / H. It is NaN where their number differs from run to run."""
+        if not isinstance(self.measures.get("episodes"), Reading):
+            return {}
+        lengths = [x.length if isinstance(x, Episodic) and x.terminal is None else np.nan for x in self.examples]
+        return {"episode": ((*self.envs.dims, "t"), self.times / np.reshape(lengths, (*self.envs.shape, 1)))}
 
     def skeleton(self) -> xr.Dataset:
         """The labels and the configuration of the results, with no data yet."""
@@ -115,7 +126,11 @@ class Request:
             for name in ("num_states", "num_actions")
         }
         return xr.Dataset(
-            coords=self.learners.coords | self.envs.coords | sizes | {"seed": self.seeds, "t": self.times},
+            coords=self.learners.coords
+            | self.envs.coords
+            | sizes
+            | self._episode
+            | {"seed": self.seeds, "t": self.times},
             attrs={
                 "horizon": self.horizon,
                 "measures": as_json(self.measures),

@@ -13,8 +13,9 @@ from jaxregret.core import bits
 from jaxregret.core.pytree import strongly_typed
 from jaxregret.core.traces import trace_digest
 from jaxregret.engine import calls, loop
-from jaxregret.engine.mdp_environment import MDPEnvironment, prepare
+from jaxregret.engine.environment import SolvedEnvironment
 from jaxregret.engine.measures import Measure, View
+from jaxregret.engine.problems import environment_of
 from jaxregret.engine.result import Run
 from jaxregret.engine.schedule import Lockstep
 from jaxregret.engine.state import Job, RunState
@@ -23,7 +24,7 @@ from jaxregret.host.setup.configuration import digest
 from jaxregret.host.setup.families import Fresh
 from jaxregret.ingredients.experience import Transition
 from jaxregret.learners.protocol import Learner
-from jaxregret.model.mdp import MDP
+from jaxregret.model.settings.setting import Problem
 
 _KEY = jax.ShapeDtypeStruct((2,), jnp.uint32)
 
@@ -43,7 +44,7 @@ class Program:
     version: Hashable
 
     @classmethod
-    def of(cls, env: MDP | Fresh, learner: Learner, leap: bool, version: Hashable) -> "Program":
+    def of(cls, env: Problem | Fresh, learner: Learner, leap: bool, version: Hashable) -> "Program":
         mdp, fresh = (None, env) if isinstance(env, Fresh) else (env, None)
         leaves, structure = jax.tree.flatten((mdp, learner))
         return cls(structure, tuple(map(_shape, leaves)), fresh, leap, version)
@@ -83,8 +84,8 @@ def _named_digest(traced: Any, results: Any) -> str:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _environment(fresh: Fresh | None, mdp: MDP, key: jax.Array) -> MDPEnvironment:
-    return prepare(fresh(bits.as_key(key)) if fresh else mdp)
+def _environment(fresh: Fresh | None, mdp: Problem, key: jax.Array) -> SolvedEnvironment:
+    return environment_of(fresh(bits.as_key(key)) if fresh else mdp)
 
 
 @jax.jit
@@ -96,7 +97,7 @@ def _run(job: Job, key: jax.Array) -> tuple[RunState, Run]:
 
 @jax.jit
 def _watch(job: Job, run: RunState) -> tuple[Any, ...]:
-    assert isinstance(job.environment, MDPEnvironment)
+    assert isinstance(job.environment, SolvedEnvironment)
     job, state = job.replace(measures=loop.prepare_measures(job.measures, job.environment)), run.step.position.state
 
     def each_method(_: str, measure: Measure, view: View) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from jaxregret.host.setup.request import require_results
 from jaxregret.host.storage.netcdf import load
 
 _CONFIGURATIONS = {"learner_config": "the learners' settings or code", "env_config": "the MDPs"}
-_NOT_BY_SEED = {"learner": ["learner_config"], "env": ["env_config", "num_states", "num_actions", "gain"]}
+_NOT_BY_SEED = {"learner": ["learner_config"], "env": ["env_config", "num_states", "num_actions", "gain", "episode"]}
 _PADDED = ("state", "action")
 
 

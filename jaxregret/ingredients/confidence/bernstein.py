@@ -45,7 +45,7 @@ class MaurerPontilBox(ConfidenceSet):
     _works_in_blocks = True
 
     def __call__(self, experience: Experience) -> Region:
-        return _box(experience, _maurer_pontil(experience, self.delta), self.scale)
+        return _box(experience, maurer_pontil(experience, self.delta), self.scale)
 
 
 class MaurerPontilRewards(RewardBound):
@@ -57,7 +57,7 @@ class MaurerPontilRewards(RewardBound):
     _allowed_noise = 0
 
     def __call__(self, experience: Experience) -> jax.Array:
-        return _rewards(experience, _maurer_pontil(experience, self.delta), self.scale)
+        return _rewards(experience, maurer_pontil(experience, self.delta), self.scale)
 
 
 def _bernstein(experience: Experience, delta: Number) -> Terms:
@@ -65,7 +65,7 @@ def _bernstein(experience: Experience, delta: Number) -> Terms:
     return 4 * rate, 6 * rate
 
 
-def _maurer_pontil(experience: Experience, delta: Number) -> Terms:
+def maurer_pontil(experience: Experience, delta: Number) -> Terms:
     confidence = log_over(2 * experience.mask.size * experience.time, delta)
     return 14 * confidence / experience.samples, 49 / 3 * confidence / jnp.maximum(experience.samples - 1, 1)
 

@@ -108,6 +108,12 @@ class _Rejection(NamedTuple):
     trial: Any
 
 
+def normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Independent standard normal variables, which are the same on every version of JAX."""
+    words = bits.threefry(bits.as_words(key), 0, jnp.arange(math.prod(shape)))[0]
+    return math.sqrt(2) * lax.erf_inv(((words >> 9).astype(int) + 0.5) * 2.0**-22 - 1).reshape(shape)
+
+
 def log_gamma(key: jax.Array, shapes: jax.Array) -> jax.Array:
     """The logarithms of independent Gamma variables, one for each positive shape parameter.
 
@@ -123,10 +129,10 @@ def log_gamma(key: jax.Array, shapes: jax.Array) -> jax.Array:
     def attempt(state: _Rejection) -> _Rejection:
         found, trial = state
         u, v = uniforms(trial)
-        normal = math.sqrt(2) * lax.erf_inv(2 * u - 1)
-        step = normal * lax.rsqrt(9 * d)
+        x = math.sqrt(2) * lax.erf_inv(2 * u - 1)
+        step = x * lax.rsqrt(9 * d)
         log_cube = 3 * jnp.log1p(step)
-        passes = jnp.log(v) < normal**2 / 2 + d * (log_cube - step * (3 + step * (3 + step)))
+        passes = jnp.log(v) < x**2 / 2 + d * (log_cube - step * (3 + step * (3 + step)))
         return _Rejection(jnp.where(jnp.isnan(found) & passes, log_cube, found), trial + 1)
 
     def unfinished(state: _Rejection) -> jax.Array:

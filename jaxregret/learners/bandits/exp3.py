@@ -12,7 +12,7 @@ from jaxregret.core.sums import RunningSum
 from jaxregret.core.tables import read, write
 from jaxregret.ingredients.choice import choose
 from jaxregret.ingredients.experience import Experience, Transition
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
 _HEAVIEST = 1e6  # a state's weights are scaled down when one passes this
 
@@ -37,6 +37,7 @@ class Exp3(Learner):
     exploration: Number | None
 
     name = "exp3"
+    _made_for = AVERAGE_REWARD
     _allowed_noise = 0
 
     @property

@@ -9,13 +9,14 @@ from jaxregret.core.checks import Number, number
 from jaxregret.core.tables import read
 from jaxregret.ingredients.choice import choose_best
 from jaxregret.ingredients.experience import Experience
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
 
 class UpperConfidence(Learner):
     """Play each of the state's arms once, and from then on one of highest index."""
 
     _allowed_noise = 0
+    _made_for = AVERAGE_REWARD
 
     @abc.abstractmethod
     def index(self, means: jax.Array, pulls: jax.Array, total: jax.Array) -> jax.Array:

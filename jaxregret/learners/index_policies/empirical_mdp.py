@@ -9,7 +9,7 @@ from jaxregret.core.checks import Number, number
 from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.ingredients.planners.value_iteration import ExtendedValueIteration
 from jaxregret.ingredients.regions.region import Point, Region
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
 
 class Smoothed(Region):
@@ -29,6 +29,7 @@ class IndexPolicy(Learner):
     planner: ExtendedValueIteration
 
     steps_per_block = 1
+    _made_for = AVERAGE_REWARD
 
     @abc.abstractmethod
     def rewards(self, experience: Experience) -> jax.Array:

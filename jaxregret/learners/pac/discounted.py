@@ -14,7 +14,7 @@ from jaxregret.ingredients.planners.protocol import Plan
 from jaxregret.ingredients.planners.value_iteration import DiscountedValueIteration
 from jaxregret.ingredients.regions.region import Region
 from jaxregret.learners.pac.first_samples import FirstSamples
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
 
 class Model(NamedTuple):
@@ -29,6 +29,7 @@ class FromFirstSamples(Learner):
     samples: jax.Array | int
 
     steps_per_block = 1
+    _made_for = AVERAGE_REWARD
     _allowed_noise = 0
 
     @property

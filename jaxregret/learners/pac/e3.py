@@ -13,7 +13,7 @@ from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.ingredients.planners.backward_induction import backward_induction, greedy, stage_count
 from jaxregret.ingredients.regions.region import Point
 from jaxregret.learners.pac.first_samples import FirstSamples, sample_limit
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
 
 class Attempt(NamedTuple):
@@ -41,6 +41,7 @@ class E3(Learner):
     mixing_time: int = static()
 
     name = "e3"
+    _made_for = AVERAGE_REWARD
     _allowed_noise = 0
 
     def init(self, experience: Experience) -> Attempt:

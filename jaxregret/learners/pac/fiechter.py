@@ -13,7 +13,7 @@ from jaxregret.ingredients.confidence.estimates import EmpiricalTransitions
 from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.ingredients.planners.backward_induction import backward_induction, greedy, stage_count
 from jaxregret.ingredients.regions.region import Point
-from jaxregret.learners.protocol import Learner
+from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
 
 class PacLearner(Learner):
@@ -21,6 +21,8 @@ class PacLearner(Learner):
 
     epsilon: Number
     length: int = static()
+
+    _made_for = AVERAGE_REWARD
 
     @abc.abstractmethod
     def recommend(self, experience: Experience, key: jax.Array) -> jax.Array:

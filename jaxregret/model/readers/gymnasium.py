@@ -1,4 +1,4 @@
-"""Gymnasium's tables of episodic tasks, made into continuing tasks. Gymnasium itself is never imported."""
+"""Gymnasium's tables, as continuing tasks or as episodes. Gymnasium itself is never imported."""
 
 import operator
 from typing import Any, NamedTuple
@@ -8,7 +8,8 @@ import numpy as np
 from jaxregret.model.edges import Edges, check_slots, successor_lists
 from jaxregret.model.validation import distribution
 
-# These leave states, actions and rewards as they are. A continuing task has no time limit.
+END = -1  # the label of the state that ends an episode
+# These leave states, actions and rewards as they are.
 _TRANSPARENT_WRAPPERS = (
     "HumanRendering",
     "OrderEnforcing",
@@ -28,8 +29,8 @@ class _Outcome(NamedTuple):
     terminated: bool
 
 
-def read_gymnasium(env: Any, start: Any, reward_range: Any) -> dict[str, Any]:
-    """The arguments of `MDP.from_successors` for an environment that restarts whenever it terminates."""
+def read_gymnasium(env: Any, start: Any, reward_range: Any, *, restarts: bool = True) -> dict[str, Any]:
+    """The arguments of `MDP.from_successors`. A step that terminates restarts, or leads to one more state."""
     core = _unwrapped(env)
     table = [_outcomes(core.P, state) for state in range(len(core.P))]
     start = getattr(core, "initial_state_distrib", None) if start is None else start
@@ -40,13 +41,18 @@ def read_gymnasium(env: Any, start: Any, reward_range: Any) -> dict[str, Any]:
         raise ValueError(f"start must be probabilities that sum to 1, got {start}")
     kept = _reachable(table, np.flatnonzero(start).tolist())
     actions = 1 + max((outcome.action for outcomes in table for outcome in outcomes), default=0)
-    lists, mask = successor_lists(_edges(table, kept, start[kept], actions), len(kept), actions)
+    labels, start = (kept, start[kept]) if restarts else ([*kept, END], np.append(start[kept], 0))
+    after_the_end = start if restarts else np.equal(labels, END).astype(float)
+    rows = [table[state] for state in kept]
     if reward_range is None:
         rewards = [outcome.reward for outcomes in table for outcome in outcomes]
         reward_range = min(rewards, default=0), max(rewards, default=0)
         if reward_range[0] == reward_range[1]:
             raise ValueError(f"every reward in the table is {reward_range[0]:g}: set reward_range=(low, high)")
-    return {**lists._asdict(), "mask": mask, "start": start[kept], "reward_range": reward_range, "state_labels": kept}
+    if not restarts:
+        rows.append([_Outcome(0, 1.0, END, np.clip(0, *reward_range), True)])
+    lists, mask = successor_lists(_edges(rows, labels, after_the_end, actions), len(labels), actions)
+    return {**lists._asdict(), "mask": mask, "start": start, "reward_range": reward_range, "state_labels": labels}
 
 
 def _unwrapped(env: Any) -> Any:
@@ -100,13 +106,13 @@ def _reachable(table: list[list[_Outcome]], starts: list[int]) -> list[int]:
     return sorted(found)
 
 
-def _edges(table: list[list[_Outcome]], kept: list[int], start: np.ndarray, actions: int) -> Edges:
-    """The edges among the kept states, renumbered. An outcome that terminates leads to every start state."""
+def _edges(rows: list[list[_Outcome]], kept: list[int], after_the_end: np.ndarray, actions: int) -> Edges:
+    """The edges among the kept states, renumbered, given the distribution that follows an outcome that terminates."""
     numbers = {state: number for number, state in enumerate(kept)}
-    restart = [(number, share) for number, share in enumerate(start.tolist()) if share]
+    restart = [(number, share) for number, share in enumerate(after_the_end.tolist()) if share]
     edges = []
-    for state in kept:
-        for action, probability, next_state, reward, terminated in table[state]:
+    for state, outcomes in zip(kept, rows, strict=True):
+        for action, probability, next_state, reward, terminated in outcomes:
             targets = restart if terminated else [(numbers[next_state], 1.0)]
             check_slots(len(kept), actions, len(targets))
             edges += [(numbers[state], action, to, probability * share, reward) for to, share in targets]

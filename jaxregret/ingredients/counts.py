@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxregret.core.pytree import PyTree, static
 from jaxregret.core.sums import RunningSum
 from jaxregret.core.tables import add_at, native_row_sum, read, row_sum, write
-from jaxregret.ingredients.experience import Experience, Known
+from jaxregret.ingredients.experience import STATISTICS, Experience, Known
 
 
 class Position(NamedTuple):
@@ -67,7 +67,7 @@ class Counts(PyTree):
         )
 
     def add(self, state: jax.Array, action: ArrayLike, outcome: Outcome, times: jax.Array | int = 1) -> Self:
-        """Count a step 1 or 0 times."""
+        """Count a step 1 or 0 times, or with −1 take it back."""
         slot, deviation = (state, action, outcome.slot), outcome.deviation
         entry = slot if outcome.paid is None else (*slot, outcome.paid)
         counts = self.replace(
@@ -81,8 +81,8 @@ class Counts(PyTree):
             return counts
         before = read(self.sums, *slot)
         summand = outcome.reward if self.sums_rewards else deviation
-        total = RunningSum(before[0], before[1]).add(amount=jnp.where(times, summand, 0))
-        squares = RunningSum(before[2], before[3]).add(amount=jnp.where(times, deviation**2, 0))
+        total = RunningSum(before[0], before[1]).add(amount=jnp.where(times, times * summand, 0))
+        squares = RunningSum(before[2], before[3]).add(amount=jnp.where(times, times * deviation**2, 0))
         after = jnp.stack([total.total, total.remainder, squares.total, squares.remainder])
         return counts.replace(sums=write(self.sums, *slot, value=after))
 
@@ -110,6 +110,12 @@ class Counts(PyTree):
         self, position: Position, mask: jax.Array, successors: jax.Array, known: Known, means: jax.Array | None = None
     ) -> Experience:
         """What a learner sees, given the slots' [S, A, W] successors and, unless arbitrary, their mean rewards."""
+        steps, state, episode_start = position
+        return Experience(
+            steps, state, mask, **self.statistics(successors, means), known=known, episode_start=episode_start
+        )
+
+    def statistics(self, successors: jax.Array, means: jax.Array | None) -> dict[str, jax.Array]:
         moves, samples, draws = self.moves, jnp.maximum(self.visits, 1), jnp.maximum(self.moves, 1)
         if self.outcomes.ndim == 4:
             mean, slot_mean = row_sum(self.paid) / samples, self.paid / draws
@@ -123,17 +129,38 @@ class Counts(PyTree):
             offsets = centres - mean[..., None]
             variance = jnp.maximum(native_row_sum(moves * offsets**2 + 2 * offsets * sums + squares) / samples, 0)
             slot_variance = jnp.maximum(squares / draws - (sums / draws) ** 2, jnp.zeros(moves.shape))
-        return Experience(
-            steps=position.steps,
-            state=position.state,
-            mask=mask,
-            visits=self.visits,
-            successors=jnp.where(moves > 0, successors, 0),
-            moves=moves,
-            reward_mean=mean,
-            reward_variance=variance,
-            move_reward_mean=slot_mean,
-            move_reward_variance=slot_variance,
-            known=known,
-            episode_start=position.episode_start,
-        )
+        seen = self.visits, jnp.where(moves > 0, successors, 0), moves, mean, variance, slot_mean, slot_variance
+        return dict(zip(STATISTICS, seen, strict=True))
+
+
+class CountsByStage(PyTree):
+    """Counts with a row for each stage and state. Statistics are computed only for the rows that are asked for.
+
+    Attributes:
+        successors: [S, A, W] which all stages share.
+        means: the slots' mean rewards, with a row for each state, or for each stage and state.
+    """
+
+    counts: Counts
+    successors: jax.Array
+    means: jax.Array
+
+    @property
+    def length(self) -> int:
+        return len(self.counts.visits) // len(self.successors)
+
+    def visits(self, stage: ArrayLike, state: ArrayLike, action: ArrayLike) -> jax.Array:
+        return read(self.counts.visits, stage * len(self.successors) + state, action)
+
+    def statistics(self, *place: ArrayLike) -> dict[str, jax.Array]:
+        """The `STATISTICS` over [H, S, A, ...], or those of a stage, or of a stage and a state."""
+        shape = (self.length, len(self.successors))
+
+        def rows(table: jax.Array) -> jax.Array:
+            is_staged = len(table) > shape[1]
+            own = read(table.reshape(-1, shape[1], *table.shape[1:]), *(place if is_staged else (0, *place[1:])))
+            return jnp.broadcast_to(own, (*shape[len(place) :], *table.shape[1:])).reshape(-1, *table.shape[1:])
+
+        counts, successors, means = jax.tree.map(rows, (self.counts, self.successors, self.means))
+        tables = counts.statistics(successors, means)
+        return {name: table.reshape(*shape[len(place) :], *table.shape[1:]) for name, table in tables.items()}

@@ -1,0 +1,1 @@
+"""The environments of the settings in `model/settings`."""

@@ -1,0 +1,100 @@
+"""The least expected cost of reaching a goal, by policy iteration among the policies that surely reach it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxregret.core.derivatives import snap
+from jaxregret.exact.batching import is_invalid, over_settings
+from jaxregret.exact.chain import Chain
+from jaxregret.exact.evaluation import chain_under, checked_policy
+from jaxregret.exact.graph import leads_to, routes
+from jaxregret.exact.iteration import drift, improved, policy_iteration, rounding, transitions_under
+from jaxregret.exact.report import ByState, printed
+from jaxregret.model.mdp import MDP
+from jaxregret.model.settings.shortest_path import ShortestPath
+
+
+class PathEvaluation(ByState):
+    """What a policy earns until the goal, which is minus its cost. It is −inf where it may never arrive.
+
+    Attributes:
+        value: [] the expected return, from the start distribution.
+        values: [S] the same from each state.
+        times: [S] the expected number of steps.
+    """
+
+    value: jax.Array
+    values: jax.Array
+    times: jax.Array
+
+    @printed
+    def __repr__(self) -> str:
+        return self._table(self.value.shape, {"value": self.value}, {"values": self.values, "times": self.times})
+
+
+class PathSolution(PathEvaluation):
+    """The same for the best policy that surely reaches the goal. One that circles for free does not count.
+
+    Attributes:
+        policy: [S] its actions.
+        gaps: [S, A] V(s) − Q(s, a): exactly 0 for an optimal action, and inf for a masked one.
+        converged: [] False if the iteration hit its limit, the MDP is invalid, or some state has no way to the goal.
+    """
+
+    policy: jax.Array
+    gaps: jax.Array
+    converged: jax.Array
+
+    @printed
+    def __repr__(self) -> str:
+        columns = {"policy": self.policy, "values": self.values, "times": self.times, "gaps": self.gaps}
+        return self._table(self.value.shape, {"value": self.value, "converged": self.converged}, columns)
+
+
+@over_settings
+def solve_shortest_path(setting: ShortestPath) -> PathSolution:
+    fixed, is_goal = lax.stop_gradient(setting), setting.terminal
+
+    def step(policy: jax.Array) -> tuple[jax.Array, tuple]:
+        advantages, errors = _advantages(fixed.mdp, _evaluate(fixed, policy=policy).values)
+        better = improved(policy, jnp.where(fixed.mask & ~is_goal[:, None], advantages, -jnp.inf), errors)
+        # Only rounding can make a free cycle look better. States that it would trap keep their actions.
+        return jnp.where(leads_to(transitions_under(fixed.mdp, better) > 0, is_goal), better, policy), ()
+
+    successors = jnp.where(is_goal[fixed.mdp.successors], is_goal.argmax(), fixed.mdp.successors)
+    policy, _, converged = policy_iteration(step, routes(fixed.mdp.replace(successors=successors), is_goal.argmax())[1])
+    best = _evaluate(setting, policy=policy)
+    advantages, errors = _advantages(setting.mdp, best.values)
+    gaps = jnp.take_along_axis(advantages, policy[:, None], -1) - advantages
+    gaps = jnp.where(setting.mask, jnp.where(is_goal[:, None], 0, snap(gaps, gaps <= errors, 0)), jnp.inf)
+    # A traced MDP was not checked for positive rewards.
+    converged &= jnp.isfinite(best.values).all() & (setting.reward_range[1] == 0)
+    return PathSolution(best.value, best.values, best.times, policy, gaps, converged)
+
+
+def evaluate_shortest_path(setting: ShortestPath, policy: Any) -> PathEvaluation:
+    return _evaluate(setting, policy=checked_policy(setting.mdp, policy))
+
+
+@over_settings
+def _evaluate(setting: ShortestPath, *, policy: jax.Array) -> PathEvaluation:
+    (transitions, rewards), is_goal = chain_under(setting.mdp, policy), setting.terminal
+    stopped = jnp.where(is_goal[:, None], jnp.eye(len(is_goal)), transitions)
+    chain = Chain.of(stopped)
+    may_not_arrive = leads_to(stopped > 0, chain.roots & ~is_goal)
+    is_wrong = is_invalid(setting.mdp) | jnp.isnan(transitions).any()
+    values, times = (
+        jnp.where(is_wrong, jnp.nan, jnp.where(may_not_arrive, never, (chain.visits * each[None]).sum(-1)))
+        for each, never in ((rewards, -jnp.inf), (jnp.ones_like(rewards), jnp.inf))
+    )
+    return PathEvaluation((setting.start * jnp.where(setting.start == 0, 0, values)).sum(), values, times)
+
+
+def _advantages(mdp: MDP, values: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """[S, A] Q(s, a) − V(s), and its rounding error. A step on the spot adds none."""
+    is_move = mdp.successors != jnp.arange(len(values))[:, None, None]
+    sizes = jnp.where(is_move, abs(values)[mdp.successors] + abs(values)[:, None, None], 0)
+    return mdp.mean_rewards + drift(mdp, values), rounding(abs(mdp.mean_rewards) + (mdp.probabilities * sizes).sum(-1))

@@ -1,0 +1,1 @@
+"""Learners for episodes of a finite length."""

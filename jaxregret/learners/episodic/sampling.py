@@ -1,0 +1,130 @@
+"""RLSVI and PSRL, which explore by planning in a random model before each episode."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxregret.core import bits
+from jaxregret.core.checks import Number, number, one_of
+from jaxregret.core.pytree import static
+from jaxregret.core.tables import read
+from jaxregret.ingredients.confidence.posterior import DirichletPosterior, normal
+from jaxregret.ingredients.experience import Experience
+from jaxregret.ingredients.regions.region import Region
+from jaxregret.learners.episodic import stages
+from jaxregret.learners.episodic.stages import PlansEachEpisode
+from jaxregret.learners.posterior_sampling import dirichlet_posterior
+from jaxregret.learners.protocol import Learner
+
+
+class _Memory(NamedTuple):
+    q: jax.Array
+    episodes: jax.Array
+
+
+class RLSVI(PlansEachEpisode):
+    scale: Number
+    deviation: str = static()
+    counts: str = static()
+
+    name = "rlsvi"
+    _allowed_noise = 0
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.counts == "pooled"
+
+    def init(self, experience: Experience) -> _Memory:  # type: ignore[override]
+        return _Memory(super().init(experience), jnp.zeros((), int))
+
+    def plan(self, memory: _Memory, experience: Experience, key: jax.Array) -> tuple[_Memory, bool]:
+        length, episodes, draws = float(experience.length), memory.episodes + 1, normal(key, memory.q.shape)
+        beta = experience.num_states * length**3 * (math.log(2 * length * experience.mask.size) + jnp.log(episodes)) / 2
+
+        def backup(values: jax.Array, stage: jax.Array) -> jax.Array:
+            model, left = experience if self.is_pooled else experience.at_stage(stage), length - stage
+            deviation, unseen = jnp.sqrt(beta / (model.visits + 1)), jnp.zeros(())
+            if self.deviation == "half":
+                values = jnp.minimum(values, left - 1)
+                deviation, unseen = (
+                    jnp.where(model.visits == 0, left, left / 2 / jnp.sqrt(model.samples)),
+                    values.mean(),
+                )
+            expected = model.reward_mean + stages.mean_and_variance(model.empirical, values)[0]
+            return jnp.where(model.visits == 0, unseen, expected) + self.scale * deviation * read(draws, stage)
+
+        return _Memory(stages.planned(experience, backup), episodes), True
+
+    def action_values(self, memory: _Memory, experience: Experience) -> jax.Array:
+        return super().action_values(memory.q, experience)
+
+
+class EpisodicPSRL(PlansEachEpisode):
+    transitions: DirichletPosterior
+    counts: str = static()
+
+    name = "episodic_psrl"
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.counts == "pooled"
+
+    def plan(self, memory: jax.Array, experience: Experience, key: jax.Array) -> tuple[jax.Array, bool]:
+        keys = bits.streams(bits.as_words(key), 2 * experience.length).reshape(-1, 2, 2)
+        pooled = self._drawn(experience, keys[0]) if self.is_pooled else None
+
+        def backup(values: jax.Array, stage: jax.Array) -> jax.Array:
+            rewards, region = pooled or self._drawn(experience.at_stage(stage), read(keys, stage))
+            return rewards + region.maximize(values)
+
+        return stages.planned(experience, backup), True
+
+    def _drawn(self, model: Experience, keys: jax.Array) -> tuple[jax.Array, Region]:
+        precision, (reward_key, transition_key) = model.visits + 1.0, map(bits.as_key, keys)
+        rewards = model.visits * model.reward_mean / precision + normal(reward_key, precision.shape) / jnp.sqrt(
+            precision
+        )
+        return rewards, self.transitions.draw(model, transition_key)._for_sweeps()
+
+
+def rlsvi(*, deviation: str = "paper", counts: str = "staged", scale: Number = 1.0) -> Learner:
+    """Randomised least-squares value iteration (Russo, NeurIPS 2019), in its tabular form.
+
+    Before episode k, Q_h = r̂ + p̂·V_{h+1} + normal noise, drawn for each stage and pair. Its variance is β / (N + 1),
+    with β = S H³ log(2 H S A k) / 2. The expected regret is Õ(H³ S^1.5 √(A K)).
+
+    Departures: the formulas were checked against restatements, and not against the paper.
+
+    Args:
+        deviation: "paper", or "half" for the experiments of Tiapkin et al. (2022), with no guarantee. The noise then
+            has the size of that bonus of `ucbvi`, and V and unvisited pairs are treated as they are there.
+        counts: "staged", as in the paper, or "pooled" over the stages.
+        scale: multiplies the noise.
+
+    >>> rlsvi(deviation="half")
+    RLSVI(scale=1.0, deviation='half', counts='staged')
+    """
+    choices = one_of("deviation", deviation, ("paper", "half")), one_of("counts", counts, stages.COUNTS)
+    return RLSVI(number("scale", scale, "[0, inf)"), *choices)
+
+
+def episodic_psrl(*, prior: Number | str = "1/S", counts: str = "pooled") -> Learner:
+    """Posterior sampling (Osband, Russo and Van Roy, NIPS 2013). Before each episode it draws an MDP and solves it.
+
+        p ~ Dirichlet(prior + N(s, a, ·))   and   r ~ Normal(Σ r / (N + 1), variance 1 / (N + 1)),
+
+    as in the authors' code. For MDPs from that prior the expected regret is Õ(H S √(A T)). Nothing is promised for one
+    fixed MDP.
+
+    Departures: rewards are on the scale [0, 1] of their range, so the prior's mean is the lowest reward.
+
+    Args:
+        prior: the prior's count for each successor.
+        counts: "pooled" over the stages, or "staged" for a model that may differ by stage.
+
+    >>> episodic_psrl().transitions
+    DirichletPosterior(prior='1/S')
+    """
+    return EpisodicPSRL(dirichlet_posterior(prior), one_of("counts", counts, stages.COUNTS))

@@ -1,0 +1,21 @@
+"""Refusing a learner that is made for another kind of problem."""
+
+from jaxregret.learners.protocol import Learner
+from jaxregret.model.settings.setting import ProblemKind
+
+_THAT_FIT = {
+    ProblemKind.AVERAGE: "ucrl2, psrl and the other learners of the average reward",
+    ProblemKind.CHANGING: "ucrl2, psrl and the other learners of the average reward, also inside restarted or windowed",
+    ProblemKind.EPISODIC: "ucbvi, mvp, ucb_q, ucbmq, rlsvi, episodic_psrl",
+    ProblemKind.STAGED: 'mvp, ucb_q, ucbmq, rlsvi, ucbvi(counts="staged"), episodic_psrl(counts="staged")',
+    ProblemKind.SHORTEST_PATH: "uc_ssp, eb_ssp",
+}
+
+
+def require_fit(learner: Learner, kind: ProblemKind) -> None:
+    if kind not in learner._made_for:
+        own = next(each for each in ProblemKind if each in learner._made_for)
+        raise ValueError(
+            f"{learner.name} is made for {own.value}, and not for {kind.value}. These fit: {_THAT_FIT[kind]}, fixed "
+            "and uniform"
+        )

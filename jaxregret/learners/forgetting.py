@@ -1,0 +1,239 @@
+"""Wrappers that make a learner forget, so that it can follow an MDP that changes."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxregret.core.checks import Number, count, is_traced, number
+from jaxregret.core.pytree import select, static, strongly_typed
+from jaxregret.core.tables import read, write
+from jaxregret.ingredients.confidence.protocol import ConfidenceSet
+from jaxregret.ingredients.counts import Counts, Outcome, Position
+from jaxregret.ingredients.experience import Experience, Transition
+from jaxregret.ingredients.ingredient import WithMemory
+from jaxregret.ingredients.regions.l1_ball import L1Ball
+from jaxregret.ingredients.regions.region import Region
+from jaxregret.learners.fitting import require_fit
+from jaxregret.learners.model_based import ModelBased
+from jaxregret.learners.protocol import AVERAGE_REWARD, Learner, require_learner
+from jaxregret.model.settings.setting import ProblemKind
+
+LONGEST_WINDOW = 10**7
+_MOST_RESTARTS = 2**30
+
+
+def _outcome(experience: Experience, transition: Transition) -> Outcome:
+    """A step that the experience includes, with its slot."""
+    successors, moves = (
+        read(table, transition.state, transition.action) for table in (experience.successors, experience.moves)
+    )
+    slot = jnp.where((successors == transition.next_state) & (moves > 0), jnp.arange(len(moves)), 0).sum()
+    return Outcome(slot, transition.next_state, transition.reward)
+
+
+def _remembered(counts: Counts, experience: Experience, steps: jax.Array) -> Experience:
+    position = Position(steps, experience.state, jnp.zeros_like(steps))
+    return counts.experience(position, experience.mask, experience.successors, experience.known)
+
+
+def _no_counts(experience: Experience) -> Counts:
+    return Counts.empty(experience.moves.shape, "arbitrary")
+
+
+class _Stretch(NamedTuple):
+    """The steps since the last restart, and the number i of the one that ends them, with its time."""
+
+    inner: Any
+    counts: Counts
+    start: jax.Array
+    restart: jax.Array
+    end: jax.Array
+
+    def seen(self, experience: Experience) -> Experience:
+        return _remembered(self.counts, experience, experience.steps - self.start)
+
+
+class Restarted(Learner):
+    learner: Learner
+    changes: Number
+
+    _made_for = AVERAGE_REWARD
+
+    @property
+    def name(self) -> str:
+        return f"restarted {self.learner.name}"
+
+    @property
+    def steps_per_block(self) -> int:
+        return self.learner.steps_per_block
+
+    def init(self, experience: Experience) -> _Stretch:
+        return self._begun(experience, jnp.ones((), int))
+
+    def _begun(self, experience: Experience, restart: jax.Array) -> _Stretch:
+        def end_of(restart: jax.Array) -> jax.Array:
+            """The steps before step ⌈i³ / ℓ²⌉. A whole quotient must not be rounded up by its last bit."""
+            quotient = restart.astype(float) ** 3 / (self.changes + 1) ** 2
+            quotient = jnp.ceil(quotient * (1 - 2 * jnp.finfo(quotient.dtype).eps))
+            return jnp.minimum(quotient, 2.0 ** (jnp.iinfo(restart.dtype).bits - 1)).astype(int) - 1
+
+        now = experience.steps
+        restart = lax.while_loop(lambda i: (end_of(i) <= now) & (i < _MOST_RESTARTS), lambda i: i + 1, restart)
+        stretch = _Stretch(None, _no_counts(experience), now, restart, end_of(restart))
+        return stretch._replace(inner=strongly_typed(self.learner.init(stretch.seen(experience))))
+
+    def plan(self, memory: _Stretch, experience: Experience, key: jax.Array) -> tuple[_Stretch, Any]:
+        memory = select(experience.steps == memory.end, self._begun(experience, memory.restart), memory)
+        inner, converged = self.learner.plan(memory.inner, memory.seen(experience), key)
+        return memory._replace(inner=inner), converged
+
+    def act(self, memory: _Stretch, experience: Experience, key: jax.Array) -> jax.Array:
+        return self.learner.act(memory.inner, memory.seen(experience), key)
+
+    def observe(self, memory: _Stretch, experience: Experience, transition: Transition) -> _Stretch:
+        memory = memory._replace(
+            counts=memory.counts.add(transition.state, transition.action, _outcome(experience, transition))
+        )
+        return memory._replace(inner=self.learner.observe(memory.inner, memory.seen(experience), transition))
+
+    def should_replan(self, memory: _Stretch, experience: Experience, transition: Transition) -> jax.Array:
+        return (experience.steps == memory.end) | self.learner.should_replan(
+            memory.inner, memory.seen(experience), transition
+        )
+
+
+class _Window(NamedTuple):
+    """The counts of the last W steps.
+
+    Attributes:
+        steps: [W, 4] the state, the action, the slot and the bits of the reward of each, by its time modulo W.
+        forgotten: [S, A] the visits that had left the window when the epoch began, at the time `start`.
+    """
+
+    inner: Any
+    counts: Counts
+    steps: jax.Array
+    forgotten: jax.Array
+    start: jax.Array
+
+    def seen(self, experience: Experience) -> Experience:
+        return _remembered(self.counts, experience, experience.steps)
+
+
+class Windowed(Learner):
+    learner: Learner
+    window: int = static()
+
+    _made_for = AVERAGE_REWARD
+
+    @property
+    def name(self) -> str:
+        return f"windowed {self.learner.name}"
+
+    @property
+    def steps_per_block(self) -> int:
+        return self.learner.steps_per_block
+
+    def init(self, experience: Experience) -> _Window:
+        steps = jnp.zeros((self.window, 4), int)
+        return _Window(
+            self.learner.init(experience), _no_counts(experience), steps, experience.visits, experience.steps
+        )
+
+    def plan(self, memory: _Window, experience: Experience, key: jax.Array) -> tuple[_Window, Any]:
+        inner, converged = self.learner.plan(memory.inner, memory.seen(experience), key)
+        return memory._replace(
+            inner=inner, forgotten=experience.visits - memory.counts.visits, start=experience.steps
+        ), converged
+
+    def act(self, memory: _Window, experience: Experience, key: jax.Array) -> jax.Array:
+        return self.learner.act(memory.inner, memory.seen(experience), key)
+
+    def observe(self, memory: _Window, experience: Experience, transition: Transition) -> _Window:
+        place, new = (experience.steps - 1) % self.window, _outcome(experience, transition)
+        # Stored, or XLA would copy the window to read it again after it has changed.
+        state, action, slot, reward = lax.optimization_barrier(read(memory.steps, place))
+        old = Outcome(slot, state, reward.view(new.reward.dtype))
+        counts = memory.counts.add(state, action, old, -(experience.steps > self.window).astype(int))
+        row = jnp.stack([transition.state, transition.action, new.slot, new.reward.view(memory.steps.dtype)])
+        counts = counts.add(transition.state, transition.action, new)
+        return memory._replace(counts=counts, steps=write(memory.steps, place, value=row))
+
+    def should_replan(self, memory: _Window, experience: Experience, transition: Transition) -> jax.Array:
+        # An epoch's plays count toward its limits, even where as many older ones leave the window.
+        seen = memory.seen(experience).replace(visits=experience.visits - memory.forgotten)
+        return (experience.steps - memory.start >= self.window) | self.learner.should_replan(
+            memory.inner, seen, transition
+        )
+
+
+class Widened(ConfidenceSet):
+    ball: ConfidenceSet
+    widening: Number
+
+    def __call__(self, experience: Experience) -> Region:
+        if not isinstance(region := self.ball(experience), L1Ball):
+            raise TypeError(
+                f"widening adds to an L1 radius, such as ucrl2's, but this set gives a {type(region).__name__}"
+            )
+        return region.replace(radius=region.radius + self.widening)
+
+
+def restarted(learner: Learner, *, changes: Number) -> Learner:
+    """A learner that forgets everything, its clock too, before each step ⌈i³ / ℓ²⌉, with ℓ = changes + 1.
+
+    Each of its `delta`s is divided by ℓ². For `ucrl2` this is Theorem 6 of Jaksch, Ortner and Auer (2010): with
+    probability 1 − δ the regret is at most 65 ℓ^(1/3) T^(2/3) D S √(A log(T / δ)). There are about ∛(ℓ² T) restarts.
+
+    Args:
+        learner: any learner of the average reward.
+        changes: the most times that the MDP is expected to change.
+
+    >>> from jaxregret.learners import ucrl2
+    >>> restarted(ucrl2(), changes=4).name
+    'restarted ucrl2'
+    """
+    changes = number("changes", changes, "[0, 1e6]")
+
+    def shared(path: tuple, value: Any) -> Any:
+        return value / (changes + 1) ** 2 if jax.tree_util.keystr(path).endswith(".delta") else value
+
+    return Restarted(jax.tree.map_with_path(shared, _of_average_reward(learner)), changes)
+
+
+def windowed(learner: Learner, *, window: int, widening: Number = 0.0) -> Learner:
+    """A learner whose statistics are those of its last W steps. An epoch also ends once it is W steps long.
+
+    For `ucrl2` this is SW-UCRL (Gajane, Ortner and Auer 2018), whose regret under ℓ changes grows as ℓ^(1/3) T^(2/3)
+    at best. With widening it follows SWUCRL2-CW (Cheung, Simchi-Levi and Zhu, ICML 2020), whose regret under drift
+    grows as (B_r + B_p + 1)^(1/4) T^(3/4). That has other constants in its radii, and ends epochs at multiples of W.
+
+    Args:
+        learner: one that plans from its counts, and keeps no samples of its own.
+        window: W. It fixes the size of the memory, so each value compiles anew.
+        widening: η, which is added to the radius of an L1 ball such as that of `ucrl2`.
+
+    >>> from jaxregret.learners import ucrl2
+    >>> windowed(ucrl2(), window=10_000).name
+    'windowed ucrl2'
+    """
+    if type(_of_average_reward(learner)).observe is not Learner.observe or _remembers(learner):
+        raise TypeError(f"{learner.name} keeps statistics of its own, which a window cannot reach: use restarted")
+    if count("window", window) > LONGEST_WINDOW:
+        raise ValueError(f"window must be at most {LONGEST_WINDOW:,}, got {window:,}")
+    if is_traced(widening := number("widening", widening, "[0, inf)")) or widening:
+        if not isinstance(learner, ModelBased):
+            raise TypeError(f"widening adds to an L1 radius, such as ucrl2's, and {learner.name} has none")
+        learner = learner.replace(transitions=Widened(learner.transitions, widening))
+    return Windowed(learner, int(window))
+
+
+def _of_average_reward(learner: Learner) -> Learner:
+    require_fit(require_learner(learner), ProblemKind.CHANGING)
+    return learner
+
+
+def _remembers(learner: Learner) -> bool:
+    return any(isinstance(part, WithMemory) for part in vars(learner).values())

@@ -1,0 +1,1 @@
+"""Other problems than the average reward of one MDP: episodes, goals and change."""

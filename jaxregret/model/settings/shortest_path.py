@@ -1,0 +1,83 @@
+"""Episodes that last until a goal is reached."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from jaxregret.core.checks import is_traced
+from jaxregret.model.labels import shown
+from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.model.settings.setting import ProblemKind, Setting, last_states, with_range, with_zero_in_range
+
+
+class ShortestPath(Setting):
+    """An MDP that starts anew on reaching a goal, and whose rewards are minus the costs.
+
+    Regret is the cost of the finished episodes, less what the best policy that surely reaches the goal expects to pay
+    from their first states. Every state must have a way to the goal. What the MDP does in the goal is ignored.
+
+    Args:
+        mdp: one MDP or a batch, with no positive reward. Its reward range is made to end at 0.
+        goal: a state's number, or a list of them.
+
+    Attributes:
+        terminal: [S] which states are goals.
+
+    >>> import jaxregret as rg
+    >>> coin = rg.MDP.from_arrays([[[0.5, 0.5]], [[0, 1]]], [[-1], [0]], reward_range=(-1, 0))
+    >>> float(rg.solve(ShortestPath(coin, goal=1)).value)
+    -2.0
+    """
+
+    terminal: jax.Array
+
+    def __init__(self, mdp: MDP, *, goal: int | Sequence[int]) -> None:
+        terminal = last_states("goal", goal, require_mdp(mdp).start, mdp.state_labels)
+        if is_traced(mdp, terminal):
+            self._set(mdp=with_zero_in_range(mdp, "the goal costs 0"), terminal=terminal)
+            return
+        concrete, is_goal = jax.device_get((mdp, terminal))
+        is_used = (concrete.mask & ~is_goal[..., None])[..., None] & (concrete.probabilities > 0)
+        _require_costs(concrete, is_used)
+        _require_ways_to_the_goal(concrete, is_used, is_goal)
+        if concrete.reward_range[..., 1].any():
+            mdp = with_range(mdp, concrete.reward_range * [1, 0], "the least cost is 0")
+            with jax.ensure_compile_time_eval():  # only rewards that are ignored can be above that
+                mdp = mdp.replace(rewards=mdp.rewards.clip(max=0), outcomes=_at_most_zero(mdp))
+        self._set(mdp=mdp, terminal=terminal)
+
+    @property
+    def _kind(self) -> ProblemKind:
+        return ProblemKind.SHORTEST_PATH
+
+    def __repr__(self) -> str:
+        return self._described()
+
+
+def _at_most_zero(mdp: MDP) -> object:
+    return mdp.outcomes and mdp.outcomes.replace(rewards=mdp.outcomes.rewards.clip(max=0))
+
+
+def _require_costs(mdp: MDP, is_used: np.ndarray) -> None:
+    pays = is_used & (((x.probabilities > 0) & (x.rewards > 0)).any(-1) if (x := mdp.outcomes) else mdp.rewards > 0)
+    if pays.any():
+        *_, state, action, _ = np.argwhere(pays)[0]
+        raise ValueError(
+            f"state {shown(mdp.state_labels, state)}, action {shown(mdp.action_labels, action)} has a positive reward, "
+            "but the rewards of a shortest path are minus its costs"
+        )
+    if not (mdp.reward_range[..., 0] < 0).all():
+        raise ValueError("rewards are minus the costs, so the reward range must start below 0, as (-1, 0) does")
+
+
+def _require_ways_to_the_goal(mdp: MDP, is_used: np.ndarray, is_goal: np.ndarray) -> None:
+    """If every state has one, the policy that follows the shortest ways surely arrives."""
+    successors = np.reshape(mdp.successors, (*is_goal.shape[:-1], -1))
+    before, has_way = None, is_goal
+    while not np.array_equal(before, has_way):  # type: ignore[arg-type]
+        leads_on = is_used & np.take_along_axis(has_way, successors, -1).reshape(is_used.shape)
+        before, has_way = has_way, has_way | leads_on.any((-2, -1))
+    if not has_way.all():
+        state = shown(mdp.state_labels, np.argwhere(~has_way)[0, -1])
+        raise ValueError(f"the goal cannot be reached from state {state}. Give it a way out, or make it a goal too")

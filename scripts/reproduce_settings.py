@@ -1,0 +1,129 @@
+"""Reproduce published regrets in episodes and on a shortest path. See docs/reproduction.md.
+
+python scripts/reproduce_settings.py [--seeds N] [--figure FILE]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import matplotlib.pyplot as plt
+import numpy as np
+from timing import header, row
+
+import jaxregret as rg
+from jaxregret.ingredients import Experience, Transition
+from jaxregret.learners.episodic.ucbvi import UCBVI
+
+
+class UnawareOfTheEnd(rg.learners.Learner):
+    """In the code of Ménard et al. the step that pays ends the episode, but the learner sees it stay where it was."""
+
+    learner: rg.learners.Learner
+
+    def _seen(self, experience: Experience) -> Experience:
+        counts, goal = experience._counts_by_stage, experience.num_states - 2
+        return experience.replace(
+            terminal=None, _counts_by_stage=counts.replace(successors=counts.successors.clip(max=goal))
+        )
+
+    def init(self, experience: Experience) -> Any:
+        return self.learner.init(self._seen(experience))
+
+    def plan(self, memory: Any, experience: Experience, key: jax.Array) -> Any:
+        return self.learner.plan(memory, self._seen(experience), key)
+
+    def act(self, memory: Any, experience: Experience, key: jax.Array) -> jax.Array:
+        return self.learner.act(memory, self._seen(experience), key)
+
+    def observe(self, memory: Any, experience: Experience, transition: Transition) -> Any:
+        stays = transition._replace(next_state=jnp.minimum(transition.next_state, experience.num_states - 2))
+        return self.learner.observe(memory, self._seen(experience), stays)
+
+    def should_replan(self, memory: Any, experience: Experience, transition: Transition) -> Any:
+        return self.learner.should_replan(memory, self._seen(experience), transition)
+
+
+class ClippedAtTheLength(UCBVI):
+    """Their UCBVI plans with values of at most H, where the greedy form has at most the steps that are left."""
+
+    def clipped(self, values: jax.Array, steps_left: jax.Array, length: int) -> jax.Array:
+        return jnp.minimum(values, length)
+
+
+class Experiment(NamedTuple):
+    """`learners` holds each learner with its published regret, and runs grow by `steps` until all episodes are over."""
+
+    title: str
+    problem: Any
+    episodes: int
+    steps: int
+    learners: dict[str, tuple[rg.learners.Learner, float]]
+
+
+def experiments() -> list[Experiment]:
+    each = rg.learners
+    momentum_paper = {
+        "UCBVI": (ClippedAtTheLength(**vars(each.ucbvi(bonus="simple", counts="staged"))), 1650),
+        "greedy UCBVI": (each.ucbvi(bonus="simple", counts="staged", greedy=True), 3100),
+        "UCBMQ": (each.ucbmq(bonus="simple"), 5000),
+        "UCB Q-learning": (each.ucb_q(bonus="simple"), 6200),
+    }
+    sampling_paper = {
+        "UCBVI": (each.ucbvi(bonus="half"), 73_500),
+        "PSRL": (each.episodic_psrl(), 11_000),
+        "RLSVI": (each.rlsvi(deviation="half", counts="pooled"), 35_500),
+    }
+    # Their radius, √(S log(S A N / 0.1) / N) with the goal among the S = 12 states, is ours with these settings.
+    uc_ssp = each.uc_ssp(delta=8 / 480, scale=(12 / 88) ** 0.5)
+    unaware = {name: (UnawareOfTheEnd(learner), regret) for name, (learner, regret) in momentum_paper.items()}
+    return [
+        Experiment(
+            "Ménard et al. 2021",
+            rg.envs.episodic_grid(10, 5, success=0.85, length=100, ends=True),
+            50_000,
+            500_000,
+            unaware,
+        ),
+        Experiment("Tiapkin et al. 2022", rg.envs.episodic_grid(), 10_000, 500_000, sampling_paper),
+        Experiment("Tarbouriech et al. 2020", rg.envs.shortest_path_grid(), 3000, 25_000, {"UC-SSP": (uc_ssp, 5200)}),
+    ]
+
+
+def regrets(experiment: Experiment, learner: rg.learners.Learner, seeds: int, episodes: np.ndarray) -> np.ndarray:
+    """[seeds, points] the regret of each run after some numbers of episodes."""
+    horizon, finished, stride = 0, np.zeros((1, 1)), experiment.steps // 100
+    with tempfile.TemporaryDirectory() as folder:
+        while finished[:, -1].min() < episodes[-1]:  # the runs go on from their saved states
+            horizon += experiment.steps
+            options = {"times": range(stride, horizon, stride), "out": folder, "progress": False}
+            runs = rg.study(experiment.problem, learner, seeds=seeds, horizon=horizon, **options)
+            finished, regret = (runs[name].to_numpy()[0, 0] for name in ("episodes", "regret"))
+    return np.array([np.interp(episodes, [0, *x], [0, *y]) for x, y in zip(finished, regret, strict=True)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--figure", type=Path, default=Path("settings.png"))
+    options = parser.parse_args()
+    header("Final regret", "Paper", "Learner", "Published", "Here", "Ratio")
+    figure, axes = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
+    for experiment, ax in zip(experiments(), axes, strict=True):
+        episodes = np.linspace(0, experiment.episodes, 101)
+        for name, (learner, published) in experiment.learners.items():
+            curves = regrets(experiment, learner, options.seeds, episodes)
+            mean, error = curves[:, -1].mean(), curves[:, -1].std(ddof=1) / options.seeds**0.5
+            row(experiment.title, name, f"{published:,}", f"{mean:,.0f} ± {error:,.0f}", f"{mean / published:.2f}")
+            [line] = ax.plot(episodes, curves.mean(0), label=name)
+            ax.plot(episodes[-1], published, "o", color=line.get_color(), fillstyle="none")
+        ax.set(title=experiment.title, xlabel="episodes", ylabel="regret")
+        ax.legend(title="circles: published", fontsize="small")
+    figure.savefig(options.figure, dpi=100)
+
+
+if __name__ == "__main__":
+    main()
