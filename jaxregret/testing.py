@@ -80,7 +80,7 @@ class _Trial:
 
 
 def _default_problem(learner: Learner) -> Problem:
-    mdp = MDP.from_arrays(np.divide(_EIGHTHS, 8), _REWARDS, mask=_MASK, noise="bernoulli")
+    mdp = MDP.from_arrays(np.divide(_EIGHTHS, 8), _REWARDS, mask=_MASK, noise="bernoulli", layout="states-first")
     if ProblemKind.AVERAGE in learner._made_for:
         return mdp
     if ProblemKind.EPISODIC in learner._made_for:

@@ -19,7 +19,7 @@ def ergodic_mdp() -> rg.MDP:
     """State 1 pays 1 and state 0 pays 0. From either, action a leads to state 1 with probability (a + 2) / 10."""
     chances = np.arange(2, 9) / 10
     rows = np.stack([1 - chances, chances], axis=-1)
-    return rg.MDP.from_arrays([rows, rows], np.outer([0, 1], np.ones(len(chances))))
+    return rg.MDP.from_arrays([rows, rows], np.outer([0, 1], np.ones(len(chances))), layout="states-first")
 
 
 def show(title: str, *results: object) -> None:

@@ -62,4 +62,4 @@ def dirichlet(
     probability_key, reward_key = jax.random.split(key)
     weights = jax.nn.softmax(jax.random.loggamma(probability_key, concentration, (*pairs, pairs[0])))
     transitions = jnp.maximum(weights, _SMALLEST_PROBABILITY)
-    return MDP.from_arrays(transitions, jax.random.uniform(reward_key, pairs), noise=noise)
+    return MDP.from_arrays(transitions, jax.random.uniform(reward_key, pairs), noise=noise, layout="states-first")

@@ -14,4 +14,6 @@ def switching(*, noise: str | Noise = "none") -> MDP:
     >>> switching().mean_rewards.tolist()
     [[0.5, 0.0], [0.5, 0.0]]
     """
-    return MDP.from_arrays([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0.5, 0], [0.5, 0]], noise=noise)
+    return MDP.from_arrays(
+        [[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0.5, 0], [0.5, 0]], noise=noise, layout="states-first"
+    )

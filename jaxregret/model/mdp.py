@@ -1,5 +1,6 @@
 """A finite Markov decision process, stored as successor lists."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from jaxregret.model.labels import Label, Labels, as_labels
 from jaxregret.model.outcomes import Outcomes
 from jaxregret.model.readers import toolbox
 from jaxregret.model.readers.gymnasium import read_gymnasium
+from jaxregret.model.readers.pairs import read_pairs
 from jaxregret.noise import Noise, for_each_pair, require_noise, warn_unless_mean_is_zero
 
 LAYOUTS = ("states-first", "mdptoolbox")
@@ -23,9 +25,9 @@ LAYOUTS = ("states-first", "mdptoolbox")
 class MDP(PyTree):
     """A finite MDP with S states and A actions, or a batch of them with leading axes.
 
-    Build one with `from_arrays`, `from_successors`, `from_gymnasium` or `read_mdp`. Each pair (s, a) has W slots
-    for its successors, and the slots of positive probability name distinct states. `print(mdp)` and a notebook show
-    a table of the pairs, and `plot.mdp` draws them.
+    Build one with `from_arrays`, `from_successors`, `from_pairs`, `from_gymnasium` or `read_mdp`. Each pair (s, a)
+    has W slots for its successors, and the slots of positive probability name distinct states. `print(mdp)` and a
+    notebook show a table of the pairs, and `plot.mdp` draws them.
 
     Attributes:
         successors: [S, A, W] the state that each slot leads to.
@@ -65,7 +67,7 @@ class MDP(PyTree):
         reward_range: ArrayLike | Sequence[Any] = (0.0, 1.0),
         state_labels: Sequence[Label] | None = None,
         action_labels: Sequence[Label] | None = None,
-        layout: str = "states-first",
+        layout: str | None = None,
     ) -> Self:
         """An MDP from dense arrays, or from a sparse matrix for each action.
 
@@ -83,6 +85,7 @@ class MDP(PyTree):
             state_labels, action_labels: distinct integers or strings.
             layout: "states-first" is the shapes above. "mdptoolbox" takes transitions[a][s, s'], as an [A, S, S] array
                 or a list of dense or sparse matrices, and rewards that are [S], [S, A] or laid out like transitions.
+                The default is the first, with a warning if the second fits too and gives another MDP.
 
         >>> cycle = MDP.from_arrays([[[0, 1]], [[1, 0]]], [[1], [0]])
         >>> cycle
@@ -96,19 +99,47 @@ class MDP(PyTree):
         """
         options: dict[str, Any] = {"start": start, "mask": mask, "noise": noise, "reward_range": reward_range}
         options |= {"state_labels": state_labels, "action_labels": action_labels}
-        if one_of("layout", layout, LAYOUTS) == "mdptoolbox":
+        if layout is not None and one_of("layout", layout, LAYOUTS) == "mdptoolbox":
             return cls.from_successors(*toolbox.read_toolbox(transitions, rewards), **options)
         if toolbox.holds_sparse(transitions):
             raise ValueError(
                 "transitions holds sparse matrices: if there is one for each action, set layout='mdptoolbox'"
             )
+        if toolbox.is_sparse(transitions):
+            raise ValueError("transitions is one sparse matrix: if it has a row for each pair, use MDP.from_pairs")
         dense = validation.floats("transitions", transitions)
         if dense.ndim != 3 or dense.shape[0] != dense.shape[2] or not dense.size:
             is_square = dense.ndim == 3 and dense.shape[1] == dense.shape[2]
             hint = "; for [actions, states, states] set layout='mdptoolbox'" if is_square else ""
+            hint = "; for [pairs, states] use MDP.from_pairs" if dense.ndim == 2 else hint
             raise ValueError(f"transitions must have shape [states, actions, states], got {dense.shape}{hint}")
         every_state = np.broadcast_to(np.arange(len(dense)), dense.shape)
-        return cls.from_successors(every_state, dense, rewards, **options)
+        mdp = cls.from_successors(every_state, dense, rewards, **options)
+        if layout is None and toolbox.reads_differently(dense, validation.floats("rewards", rewards)):
+            warnings.warn(
+                f"transitions of shape {dense.shape} are read as [states, actions, states]. As [actions, states, "
+                "states] they would be another MDP. Say which they are with layout='states-first' or 'mdptoolbox'.",
+                stacklevel=2,
+            )
+        return mdp
+
+    @classmethod
+    def from_pairs(
+        cls, transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike, **options: Any
+    ) -> Self:
+        """An MDP from QuantEcon's state-action form, which lists the L pairs that exist. A sparse matrix stays sparse.
+
+        Args:
+            transitions: [L, S] probabilities, dense or SciPy sparse. QuantEcon's Q.
+            rewards: [L] mean rewards. A pair whose reward is −inf does not exist.
+            states, actions: [L] the state and the action of each pair. QuantEcon's s_indices and a_indices.
+            options: `start`, `noise`, `reward_range` and the labels, as in `from_arrays`.
+
+        >>> MDP.from_pairs([[1, 0], [0, 1], [1, 0]], [0.2, 0, 1], states=[0, 0, 1], actions=[0, 1, 0]).mask.tolist()
+        [[True, True], [True, False]]
+        """
+        lists, mask = read_pairs(transitions, rewards, states, actions)
+        return cls.from_successors(*lists, mask=mask, **options)
 
     @classmethod
     def from_successors(
@@ -164,8 +195,9 @@ class MDP(PyTree):
         `state_labels` keeps Gymnasium's numbers of the rest. Rewards keep their units.
 
         Args:
-            env: anything with a table P[s][a] that lists (probability, next state, reward, terminated).
-            start: a state or probabilities, in Gymnasium's numbering. By default the `initial_state_distrib`.
+            env: a table P[s][a] that lists (probability, next state, reward, terminated), or an environment or a
+                wrapper that has one. The rewards may instead stand in R[s][a], as numbers or as laws with a `mean()`.
+            start: a state or probabilities, in Gymnasium's numbering. By default `initial_state_distrib` or `isd`.
             reward_range: by default the least and the greatest reward in the table.
 
         >>> import gymnasium

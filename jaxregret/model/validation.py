@@ -112,6 +112,10 @@ def _faults(
     )
     yield exists & (mask != 1), lambda s, a: f"{pair(s, a)}: mask is {mask[s, a]:g}, not True or False"
     yield ~exists.any(-1), lambda s: f"{state(s)} has no action: its mask is all False"
+    yield (
+        exists & (rewards == -np.inf).all(-1),
+        lambda s, a: f"{pair(s, a)}: reward is -inf. If that marks an action as missing, pass mask=np.isfinite(R)",
+    )
     yield in_use & ~(probabilities >= 0), lambda *at: f"{entry(*at)}: probability is {probabilities[at]:.7g}"
     yield (
         exists & ~(abs(totals - 1) <= SUM_TOLERANCE),

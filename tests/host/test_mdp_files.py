@@ -105,7 +105,7 @@ def test_options_settle_what_a_file_leaves_open(read):
 def test_a_formatted_number_reads_back(value, form, is_continental):
     text = form.format(value)
     written = text.translate(str.maketrans(".,", ",.")) if is_continental else text
-    sheet = read_sheet(f"x;y\n{written};0{',' if is_continental else '.'}5", ["x", "y"])
+    sheet = read_sheet(f"x;y\n{written};0{',' if is_continental else '.'}5", [{"x": "x", "y": "y"}])
     assert read_numbers(sheet, ["x", "y"], None) == [[float(text.replace(",", ""))], [0.5]]
 
 

@@ -1,4 +1,4 @@
-"""An MDP from the text of a table with one row for each possible move."""
+"""An MDP from a table with one row for each possible move."""
 
 import re
 import warnings
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxregret.host.readers.spreadsheet import Sheet, read_numbers, read_sheet
+from jaxregret.core.checks import one_of
+from jaxregret.host.readers.columns import Sheet, Titles
 from jaxregret.model.edges import Edges, successor_lists
 from jaxregret.model.labels import Label
 from jaxregret.model.mdp import MDP
@@ -15,9 +16,22 @@ from jaxregret.model.validation import SUM_TOLERANCE, floats, is_in_range
 from jaxregret.noise import Noise
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
+_CRAAM = {"state": "idstatefrom", "action": "idaction", "next_state": "idstateto"}  # MDPs.jl has these too
 _PLAIN_INTEGER = re.compile(r"([+-]?\d{1,18})(?:[.,]0+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[ .,'’]\d{3}){1,5}")
 _SCIENTIFIC = re.compile(r"[+-]?\d\.\d+[eE]\+0\d")
+
+
+def headers(columns: Mapping[str, Any] | None) -> list[Titles]:
+    """The headers that an edge list may have, given the titles that the user names."""
+    if not isinstance(columns := columns or {}, Mapping):
+        raise TypeError(f"columns must be a mapping such as {{'state': 'from'}}, got {columns!r}")
+    named = {one_of("key of columns", name, COLUMNS): str(title) for name, title in columns.items()}
+    ours = {name: name for name in COLUMNS}
+    titles = list((ours | named).values())
+    if twice := [name for name, title in zip(COLUMNS, titles, strict=True) if titles.count(title) > 1]:
+        raise ValueError(f"columns makes {twice[0]} and {twice[1]} the same column")
+    return [ours | named, ours | _CRAAM | named]
 
 
 def _whole_number(text: str) -> int | None:
@@ -32,19 +46,21 @@ class _Numbering:
     """The labels of a column, numbered: whole numbers in increasing order, and names as they first appear."""
 
     def __init__(self, sheet: Sheet, column: str) -> None:
-        first_lines: dict[str, int] = {}
-        for text, line in zip(sheet.columns[column], sheet.lines, strict=True):
+        first_rows: dict[str, int] = {}
+        for row, text in enumerate(sheet.columns[column]):
             if text.startswith("#"):  # a spreadsheet's error value, or a row that is meant to be left out
-                raise ValueError(f"line {line}: {column} {text!r} is not a label, and a comment starts with '# '")
-            first_lines.setdefault(text, line)
+                raise ValueError(
+                    f"{sheet.place(row)}: {column} {text!r} is not a label, and a comment starts with '# '"
+                )
+            first_rows.setdefault(text, row)
         # 1.000 is a thousand beside 999, but beside 0.000 it is kept as it is written.
-        is_clear = any(map(str.isdigit, first_lines)) or not any(map(_GROUPED.fullmatch, first_lines))
-        self._is_numeric = is_clear and None not in map(_whole_number, first_lines)
+        is_clear = any(map(str.isdigit, first_rows)) or not any(map(_GROUPED.fullmatch, first_rows))
+        self._is_numeric = is_clear and None not in map(_whole_number, first_rows)
         spellings: dict[Label, str] = {}
-        for text, line in first_lines.items():
+        for text, row in first_rows.items():
             if (first := spellings.setdefault(self._key(text), text)) != text and not self._is_numeric:
-                message = f"line {line}: {column} {text!r} is read as the {first!r} of line {first_lines[first]}"
-                warnings.warn(message, stacklevel=2)
+                message = f"{column} {text!r} is read as the {first!r} of {sheet.place(first_rows[first])}"
+                warnings.warn(f"{sheet.place(row)}: {message}", stacklevel=2)
         keys = sorted(spellings) if self._is_numeric else list(spellings)
         self.labels = keys if self._is_numeric else list(spellings.values())
         self._numbers = {key: number for number, key in enumerate(keys)}
@@ -60,15 +76,16 @@ class _Numbering:
 
 
 def read_edge_list(
-    text: str,
+    sheet: Sheet,
+    probabilities: np.ndarray,
+    rewards: np.ndarray,
     *,
-    decimal: str | None = None,
     start: Any = None,
-    reward_range: Any = (0.0, 1.0),
+    reward_range: Any = None,
     noise: str | Noise = "none",
 ) -> MDP:
-    sheet = read_sheet(text, COLUMNS)
-    probabilities, rewards = map(np.array, read_numbers(sheet, ("probability", "reward"), decimal))
+    if reward_range is None:
+        reward_range = _default_range(sheet, rewards[probabilities > 0])
     states, actions = _Numbering(sheet, "state"), _Numbering(sheet, "action")
     here, there = (states.numbers(sheet.columns[name]) for name in ("state", "next_state"))
     edges = Edges(here, actions.numbers(sheet.columns["action"]), there, probabilities, rewards)
@@ -86,11 +103,16 @@ def read_edge_list(
     )
     # A misspelt state on a row of probability 1 breaks no other rule.
     if (stray := ~np.isin(here, there) & (np.asarray(mdp.start)[here] == 0)).any():
-        line, state = sheet.lines[stray.argmax()], sheet.columns["state"][stray.argmax()]
-        warnings.warn(
-            f"line {line}: state {state!r} is not a start and no row leads to it; is it misspelt?", stacklevel=3
-        )
+        place, state = sheet.place(stray.argmax()), sheet.columns["state"][stray.argmax()]
+        warnings.warn(f"{place}: state {state!r} is not a start and no row leads to it; is it misspelt?", stacklevel=3)
     return mdp
+
+
+def _default_range(sheet: Sheet, paid: np.ndarray) -> tuple[float, float]:
+    """[0, 1]. But the craam collections state no range, so rewards of theirs that lie outside it give their own."""
+    if sheet.titles["state"] != _CRAAM["state"] or not np.isfinite(paid).all() or is_in_range(paid, 0, 1).all():
+        return 0, 1
+    return (paid.min(), paid.max()) if np.ptp(paid) else (0, 1)
 
 
 def _check_rows(sheet: Sheet, edges: Edges, reward_range: np.ndarray) -> None:
@@ -99,7 +121,7 @@ def _check_rows(sheet: Sheet, edges: Edges, reward_range: np.ndarray) -> None:
     def refuse(broken: np.ndarray, column: str, cause: str) -> None:
         if broken.any():
             row = broken.argmax()
-            raise ValueError(f"line {sheet.lines[row]}: {column} {sheet.columns[column][row]!r} {cause}")
+            raise ValueError(f"{sheet.place(row)}: {column} {sheet.columns[column][row]!r} {cause}")
 
     probabilities, rewards = edges.probabilities, edges.rewards
     refuse(
@@ -125,9 +147,18 @@ def _check_sums(sheet: Sheet, edges: Edges) -> None:
     if not (broken := abs(totals - 1) > SUM_TOLERANCE).any():
         return
     first = broken.argmax()
-    lines = [str(sheet.lines[row]) for row in np.flatnonzero(pairs == pairs[first])]
-    place = f"line{'s' * (len(lines) > 1)} {', '.join(lines[:10])}{', …' * (len(lines) > 10)}"
+    rows = np.flatnonzero(pairs == pairs[first])
+    listed = ", ".join(str(sheet.rows[row]) for row in rows[:10]) + ", …" * (len(rows) > 10)
+    place = f"{sheet.unit}{'s' * (len(rows) > 1)} {listed}"
     hint = "; if they are rounded, give more digits or fractions such as 1/3" if abs(totals[first] - 1) < 0.02 else ""
+    for title, cells in sheet.ignored.items():
+        models = np.unique(cells, return_inverse=True)[1]
+        groups = np.unique(pairs * (models.max() + 1) + models, return_inverse=True)[1]
+        if (abs(np.bincount(groups, edges.probabilities) - 1) <= SUM_TOLERANCE).all():
+            hint = (
+                f". They do for each value of the column {title}, which is ignored. If it tells several models apart, "
+                "select the rows of one in a pandas DataFrame, and pass that to read_mdp"
+            )
     raise ValueError(
         f"{place}: the probabilities of state {sheet.columns['state'][first]!r}, "
         f"action {sheet.columns['action'][first]!r} sum to {totals[first]:.7g}, not 1{hint}"

@@ -6,11 +6,15 @@ import io
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from jaxregret.core.checks import one_of
+from jaxregret.host.readers.columns import Sheet, Titles, lacking, places_of, plain, wanted
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
+OTHER_FORMATS = (
+    "For another format, pass read_mdp a pandas DataFrame: docs/importing.md has recipes for PRISM's explicit files "
+    "and for transition lines"
+)
 _SEPARATORS = ",;\t|"
 _LAST_HEADER_LINE = 100
 _LONGEST_HEADER = 10_000
@@ -25,71 +29,56 @@ _NUMBERS = {
 }
 
 
-class Sheet(NamedTuple):
-    """The cells of the wanted columns, none of them empty, and the line of the file that each row starts on."""
-
-    columns: dict[str, list[str]]
-    lines: list[int]
-    separator: str
-
-
-def read_sheet(text: str, names: Sequence[str]) -> Sheet:
-    """The named columns below the header. Other columns, empty rows and comments are passed over."""
+def read_sheet(text: str, headers: Sequence[Titles]) -> Sheet:
+    """The columns below the first row that is one of these headers. Empty rows and comments are passed over."""
     lines = io.StringIO(unicodedata.normalize("NFC", text)).readlines()
-    header_line, separator, header = _find_header(lines[:_LAST_HEADER_LINE], names)
-    sheet = Sheet({name: [] for name in names}, [], separator)
-    places = {name: header.index(_plain(name)) for name in names}
-    width = max(place for place, title in enumerate(header) if title) + 1
+    header_line, separator, header, titles = _find_header(lines[:_LAST_HEADER_LINE], headers)
+    try:
+        places = places_of(header, titles)
+    except ValueError as error:
+        raise ValueError(f"line {header_line}: {error}") from None
+    width = 1 + max(*places.values(), *(place for place, title in enumerate(header) if plain(title)))
     reader, line = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True), header_line + 1
+    rows, header_again = {}, [(place, plain(header[place])) for place in places.values()]
     try:
         for row in reader:
             if any("\n" in cell and cell.count(separator) >= width - 1 for cell in row) and separator != " ":
                 raise ValueError(f"line {line}: a quotation mark opens here and is not closed in this row")
             cells = [" ".join(cell.split()) for cell in row] + [""] * (width - len(row))
-            if any(cells) and not _is_comment(cells) and not _is_header(cells, places):
+            is_header = all(plain(cells[place]) == title for place, title in header_again)
+            if any(cells) and not _is_comment(cells) and not is_header:
                 _check_row(line, cells, places, width, separator)
-                sheet.lines.append(line)
-                for name, place in places.items():
-                    sheet.columns[name].append(cells[place])
+                rows[line] = cells
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {line}: {error}; is a quotation mark left open?") from None
-    if not sheet.lines:
+    if not rows:
         raise ValueError(f"there are no rows below the header on line {header_line}")
-    return sheet
-
-
-def _plain(title: str) -> str:
-    return re.sub(r"[\W_]", "", title.casefold())
+    columns = [[cells[place] for cells in rows.values()] for place in range(width)]
+    ignored = {header[place].strip(): columns[place] for place in range(width) if place not in places.values()}
+    return Sheet({name: columns[place] for name, place in places.items()}, ignored, titles, [*rows], "line", separator)
 
 
 def _is_comment(cells: list[str]) -> bool:
     return cells[0] == "#" or cells[0].startswith("# ")
 
 
-def _is_header(cells: list[str], places: dict[str, int]) -> bool:
-    return all(_plain(cells[place]) == _plain(name) for name, place in places.items())
-
-
-def _find_header(top: list[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The first row that names every column: the line that it ends on, its separator and its plain titles."""
+def _find_header(top: list[str], headers: Sequence[Titles]) -> tuple[int, str, list[str], Titles]:
+    """The first row that names every column: the line that it ends on, its separator, its cells and which it is."""
     top = [text[:_LONGEST_HEADER].removeprefix("# ") for text in top]  # numpy.savetxt writes a header as a comment
-    nearest, fewest = 0, list(names)
+    nearest, fewest, closest = 0, list(headers[0]), headers[0]
     for line, text in enumerate(top, 1):
         for separator in _SEPARATORS + " " * set(_SEPARATORS).isdisjoint(text):
             reader = csv.reader(top[line - 1 :][:_TALLEST_HEADER], delimiter=separator, skipinitialspace=True)
-            header = [_plain(cell) for cell in next(reader)]
-            missing = [name for name in names if _plain(name) not in header]
-            if not missing:
-                if repeated := [name for name in names if header.count(_plain(name)) > 1]:
-                    raise ValueError(f"line {line}: the header has more than one column {repeated[0]}")
-                return line + reader.line_num - 1, separator, header
-            if len(missing) < len(fewest):
-                nearest, fewest = line, missing
-    wanted = f"the columns must be named {', '.join(names)}"
-    if len(fewest) < len(names) - 1:
-        raise ValueError(f"line {nearest}: the header lacks {', '.join(fewest)}; {wanted}")
-    raise ValueError(f"there is no header in lines 1 to {_LAST_HEADER_LINE}: {wanted}")
+            header = next(reader)
+            for titles in headers:
+                if not (missing := lacking(header, titles)):
+                    return line + reader.line_num - 1, separator, header, titles
+                if len(missing) < len(fewest):
+                    nearest, fewest, closest = line, missing, titles
+    if len(fewest) < len(closest) - 1:
+        raise ValueError(f"line {nearest}: the header lacks {', '.join(fewest)}; {wanted(closest)}")
+    raise ValueError(f"there is no header in lines 1 to {_LAST_HEADER_LINE}: {wanted(closest)}. {OTHER_FORMATS}")
 
 
 def _check_row(line: int, cells: list[str], places: dict[str, int], width: int, separator: str) -> None:
@@ -130,7 +119,7 @@ def read_numbers(sheet: Sheet, names: Sequence[str], decimal: str | None) -> lis
             "set decimal='point' or decimal='comma'"
         )
 
-    return [[number(name, *cell) for cell in zip(sheet.lines, sheet.columns[name], strict=True)] for name in names]
+    return [[number(name, *cell) for cell in zip(sheet.rows, sheet.columns[name], strict=True)] for name in names]
 
 
 def _readings(text: str, marks: str) -> dict[str, float]:

@@ -70,7 +70,9 @@ class Audit:
         low, high = shifted.reward_range
         rewards = np.concatenate([(shifted.mean_rewards - low) / (high - low), model["optimistic_rewards"]], 1)
         transitions = np.concatenate([self.mdp.transitions, model["optimistic_transitions"]], 1)
-        return MDP.from_arrays(transitions, rewards, start=self.mdp.start, mask=np.tile(self.mdp.mask, 2))
+        return MDP.from_arrays(
+            transitions, rewards, start=self.mdp.start, mask=np.tile(self.mdp.mask, 2), layout="states-first"
+        )
 
     def __repr__(self) -> str:
         return "\n".join([aligned(self._rows(), right_from=1), *self.notes])

@@ -15,9 +15,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxregret.engine.mdp_environment import MDPEnvironment
 from jaxregret.engine.overflow import with_overflow
 from jaxregret.engine.state import Job, RunState
 from jaxregret.host.running.batches import Batches, prepared
+from jaxregret.host.running.meaning import doubts
 from jaxregret.host.running.states import Key, restored, result_arrays, state_arrays
 from jaxregret.host.running.tasks import Task
 from jaxregret.host.setup import versions
@@ -66,6 +68,7 @@ class Execution:
         self.compilers = concurrent.futures.ThreadPoolExecutor(usable_cores())
         self.compiling: dict[Program, list[concurrent.futures.Future]] = {}
         self.environments: dict[Any, Any] = {}
+        self.doubts: dict[str, list[str]] = {}  # about the environments that were solved, by name
         self.sizes: dict[Task, int] = {}
         self.stops_per_call: dict[Task, float] = {}
         self.last_read: dict[Part, Arrays | None] = {}
@@ -236,6 +239,8 @@ class Execution:
         with self.solving[env]:
             if (env, task.outputs) not in self.environments:
                 environment, measures = prepared(env.value, job.code, job.measures)
+                if isinstance(environment, MDPEnvironment):
+                    self.doubts[env.name] = list(doubts(environment, self.request.horizon))
                 environment = environment if job.leap else with_overflow(environment, env.value)
                 self.environments[env, task.outputs] = environment, measures
         environment, measures = self.environments[env, task.outputs]

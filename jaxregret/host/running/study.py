@@ -25,6 +25,7 @@ from jaxregret.host.running import processes
 from jaxregret.host.running.batches import Batches
 from jaxregret.host.running.cluster import warn_of_idle_gpus
 from jaxregret.host.running.execution import Execution, usable_cores
+from jaxregret.host.running.meaning import warn_of_doubts
 from jaxregret.host.running.outdated import Outdated, find_outdated, remove_outdated
 from jaxregret.host.running.results import Results, collect, warn_of_failures
 from jaxregret.host.running.tasks import Task, missing, reuse_in_words
@@ -164,7 +165,8 @@ def _run(request: Request, options: Options) -> xr.Dataset:
         processes.together(),
         tqdm(total=steps, unit="step", unit_scale=True, disable=not is_shown, leave=False) as bar,
     ):
-        execution(keep, folder, bool(folder) and options.keep_states, bar.update).run(tasks)
+        work = execution(keep, folder, bool(folder) and options.keep_states, bar.update)
+        work.run(tasks)
 
     # Together to the end, since JAX lets a process that has ended wait only a few minutes for the others.
     with processes.together():
@@ -178,6 +180,7 @@ def _run(request: Request, options: Options) -> xr.Dataset:
                 print(_NARROWER.format(folder.path / STUDY_FILE), file=sys.stderr)
     if results:
         warn_of_failures(dataset)
+    warn_of_doubts(work.doubts)
     return dataset
 
 

@@ -33,36 +33,45 @@ def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     checksums = {name: {"fletcher32": True} for name, each in stamped.variables.items() if _holds_numbers(each)}
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as folder:
         draft = Path(folder, path.name)
-        with _FileThatFailsLate(draft, "w+") as file:
-            try:
-                stamped.to_netcdf(file, engine="h5netcdf", encoding=checksums)
-            finally:
-                if file.error:
-                    raise file.error
-            os.fsync(file.fileno())
+        with draft.open("w+b", buffering=0) as on_disk:
+            stamped.to_netcdf(file := _FileThatFailsLate(on_disk), engine="h5netcdf", encoding=checksums)
+            if file.error:
+                raise file.error
+            os.fsync(on_disk.fileno())
         draft.replace(path)
 
 
-class _FileThatFailsLate(io.FileIO):
-    """Keeps the error of a write to itself, since HDF5 can crash the process when it meets a full disk."""
+class _FileThatFailsLate(io.RawIOBase):
+    """Goes on in memory once a write fails, and keeps the error: a full disk can make HDF5 crash the process."""
 
-    error: OSError | None = None
+    def __init__(self, file: Any) -> None:
+        self.file = file
+        self.error: OSError | None = None
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return self.file.seek(offset, whence)
+
+    def readinto(self, buffer: Any, /) -> int:
+        return self.file.readinto(buffer)
 
     def write(self, data: Any, /) -> int:
         rest = whole = memoryview(data).cast("B")
-        try:
-            while rest:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.error = error
+        while rest:
+            rest = rest[self._on_disk_or_in_memory("write", rest) :]
         return len(whole)
 
     def truncate(self, size: int | None = None, /) -> int:
+        return self._on_disk_or_in_memory("truncate", size)
+
+    def _on_disk_or_in_memory(self, method: str, argument: Any) -> int:
         try:
-            return super().truncate(size)
+            return getattr(self.file, method)(argument)
         except OSError as error:
-            self.error = error
-            return 0
+            position = self.tell()
+            self.seek(0)
+            self.file, self.error = io.BytesIO(self.file.read()), error
+            self.seek(position)
+            return getattr(self.file, method)(argument)
 
 
 def _holds_numbers(variable: xr.Variable) -> bool:

@@ -1,6 +1,10 @@
 """Gymnasium's tables, as continuing tasks or as episodes. Gymnasium itself is never imported."""
 
+import itertools
 import operator
+import reprlib
+from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,12 +35,9 @@ class _Outcome(NamedTuple):
 
 def read_gymnasium(env: Any, start: Any, reward_range: Any, *, restarts: bool = True) -> dict[str, Any]:
     """The arguments of `MDP.from_successors`. A step that terminates restarts, or leads to one more state."""
-    core = _unwrapped(env)
-    table = [_outcomes(core.P, state) for state in range(len(core.P))]
-    start = getattr(core, "initial_state_distrib", None) if start is None else start
-    if start is None:
-        raise ValueError(f"{type(core).__name__} has no initial_state_distrib: pass start=, a state or probabilities")
-    start = distribution(start, len(table))
+    layers = _layers(env)
+    table = [_outcomes(layers[0], state) for state in range(len(layers[0].P))]
+    start = distribution(_own_start(layers) if start is None else start, len(table))
     if not (start >= 0).all() or not start.any():
         raise ValueError(f"start must be probabilities that sum to 1, got {start}")
     kept = _reachable(table, np.flatnonzero(start).tolist())
@@ -55,43 +56,63 @@ def read_gymnasium(env: Any, start: Any, reward_range: Any, *, restarts: bool = 
     return {**lists._asdict(), "mask": mask, "start": start, "reward_range": reward_range, "state_labels": labels}
 
 
-def _unwrapped(env: Any) -> Any:
-    core = getattr(env, "unwrapped", env)
-    if not hasattr(core, "P"):
+def _layers(env: Any) -> list[Any]:
+    """The wrapper or environment that holds the table, and those inside it."""
+    if isinstance(env, Mapping | list | tuple):
+        return [SimpleNamespace(P=env)]
+    layers, core = [env], getattr(env, "unwrapped", env)
+    while layers[-1] is not core:
+        layers.append(layers[-1].env)
+    if not (tables := [layer.P for layer in layers if hasattr(layer, "P")]):
         raise TypeError(
-            "expected an environment with a table P of its transitions, such as gymnasium.make('FrozenLake-v1'), "
-            f"got {env!r}"
+            "expected a table P of transitions, or an environment that has one, such as "
+            f"gymnasium.make('FrozenLake-v1'), got {reprlib.repr(env)}"
         )
-    while env is not core:
-        if type(env).__name__ not in _TRANSPARENT_WRAPPERS:
+    # A wrapper that only passes on the table from inside does not hold it.
+    holder = max(index for index, layer in enumerate(layers) if getattr(layer, "P", None) is tables[0])
+    for wrapper in layers[:holder]:
+        if type(wrapper).__name__ not in _TRANSPARENT_WRAPPERS:
             raise ValueError(
-                f"the table does not show what the wrapper {type(env).__name__} changes: "
+                f"the table does not show what the wrapper {type(wrapper).__name__} changes: "
                 "pass env.unwrapped to read the environment without it"
             )
-        env = env.env
     if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1) > 0:
         raise ValueError("a fickle passenger's change of mind is not in Taxi's table: set fickle_passenger=False")
-    return core
+    return layers[holder:]
 
 
-def _outcomes(table: Any, state: int) -> list[_Outcome]:
+def _own_start(layers: list[Any]) -> Any:
+    for layer, name in itertools.product(layers, ("initial_state_distrib", "isd")):
+        if (start := getattr(layer, name, None)) is not None:
+            return start
+    raise ValueError("the table has no initial_state_distrib or isd with it: pass start=, a state or probabilities")
+
+
+def _outcome(holder: Any, state: int, action: Any, entry: Any) -> _Outcome:
+    if len(entry) == 3 and hasattr(holder, "R") and entry[2] in (True, False):
+        law = holder.R[state][action]
+        reward = law.mean() if hasattr(law, "mean") and not np.ndim(law) else law
+        entry = entry[0], entry[1], reward, entry[2]
+    probability, to, reward, terminated = entry
+    return _Outcome(operator.index(action), float(probability), operator.index(to), float(reward), bool(terminated))
+
+
+def _outcomes(holder: Any, state: int) -> list[_Outcome]:
     """What can happen in one state."""
     try:
-        by_action = table[state].items() if hasattr(table[state], "items") else enumerate(table[state])
-        outcomes = [
-            _Outcome(operator.index(action), float(probability), operator.index(to), float(reward), bool(terminated))
-            for action, listed in by_action
-            for probability, to, reward, terminated in listed
-        ]
+        row = holder.P[state]
+        by_action = row.items() if hasattr(row, "items") else enumerate(row)
+        outcomes = [_outcome(holder, state, action, entry) for action, listed in by_action for entry in listed]
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(
-            f"P[{state}][action] must list (probability, next state, reward, terminated), "
-            f"with states and actions numbered from 0: {error!r}"
+            f"P[{state}][action] must list (probability, next state, reward, terminated), with states and actions "
+            "numbered from 0; or (probability, next state, terminated), if the environment has in R[state][action] "
+            f"a reward or a law with a mean(): {error!r}"
         ) from None
     for outcome in outcomes:
         if outcome.action < 0:
             raise ValueError(f"state {state}: action {outcome.action} is negative")
-        if not outcome.terminated and outcome.next_state not in range(len(table)):
+        if not outcome.terminated and outcome.next_state not in range(len(holder.P)):
             raise ValueError(f"state {state}, action {outcome.action}: next state {outcome.next_state} is not in P")
     return [outcome for outcome in outcomes if outcome.probability != 0]
 

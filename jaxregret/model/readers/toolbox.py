@@ -19,6 +19,13 @@ def holds_sparse(matrices: Any) -> bool:
     return is_list and any(map(is_sparse, matrices))
 
 
+def reads_differently(transitions: Any, rewards: Any) -> bool:
+    """Whether concrete arrays laid out as [S, A, S] also fit this layout, and are then another MDP."""
+    if len(set(transitions.shape)) > 1 or is_traced(transitions, rewards):
+        return False
+    return any(each.ndim == 3 and not np.array_equal(each, each.swapaxes(0, 1)) for each in (transitions, rewards))
+
+
 def read_toolbox(transitions: Any, rewards: Any) -> SuccessorLists:
     """Successor lists from transitions[a][s, s'], and rewards[s], rewards[s, a] or rewards[a][s, s']."""
     if is_traced(transitions, rewards):
@@ -29,7 +36,9 @@ def read_toolbox(transitions: Any, rewards: Any) -> SuccessorLists:
     parts = []
     for action, (matrix, payment) in enumerate(zip(matrices, payments, strict=True)):
         here, there = matrix.nonzero()
-        parts.append((here, np.full(len(here), action), there, _at(matrix, here, there), _at(payment, here, there)))
+        parts.append(
+            (here, np.full(len(here), action), there, entries_at(matrix, here, there), entries_at(payment, here, there))
+        )
     return successor_lists(Edges(*map(np.concatenate, zip(*parts, strict=True))), states, actions)[0]
 
 
@@ -64,6 +73,6 @@ def _payments(rewards: Any, states: int, actions: int) -> Any:
     return payments
 
 
-def _at(matrix: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def entries_at(matrix: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     # Given no indices, SciPy returns a sparse matrix in place of an array.
     return np.asarray(matrix[rows, columns], float).ravel() if len(rows) else np.zeros(0)

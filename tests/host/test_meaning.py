@@ -1,0 +1,47 @@
+"""Models on which regret measures no learning."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxregret as rg
+from jaxregret.engine.mdp_environment import prepare
+from jaxregret.host.running.meaning import doubts
+
+COLUMNS = ["state", "action", "next_state", "probability", "reward"]
+GAMBLE = pd.DataFrame(
+    [[0, "stay", 0, 1, 0], [1, "stay", 1, 1, 0], [1, "bet", 0, 0.4, 0], [1, "bet", 2, 0.6, 0], [2, "stay", 2, 1, 1]],
+    columns=COLUMNS,
+)
+
+
+def slow_leak():
+    """Treatment keeps the patient from the last state for about 5e8 steps, but not for ever."""
+    rows = [[6, "wait", 6, 1, 0]]
+    for state in range(6):
+        for action, back, on, reward in (("wait", 0.02, 0.5, 1), ("treat", 0.5, 0.02, 0.9)):
+            moves = (max(state - 1, 0), back), (state, 0.48), (state + 1, on)
+            rows += [[state, action, to, probability, reward] for to, probability in moves]
+    return rg.read_mdp(pd.DataFrame(rows, columns=COLUMNS))
+
+
+def test_a_study_warns_of_a_trapped_start():
+    trapped = rg.read_mdp(GAMBLE)
+    np.testing.assert_allclose(rg.solve(trapped).gains, [0, 0.6, 1], rtol=1e-6)
+    with pytest.warns(RuntimeWarning, match="In gamble, the start reaches 1 of 3 states.*has 1.*start=") as caught:
+        rg.study({"gamble": trapped}, rg.learners.uniform(), seeds=2, horizon=10, progress=False)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_only_a_trap_is_doubted():
+    assert not list(doubts(prepare(rg.read_mdp(GAMBLE, start=1)), 1000))
+    [doubt] = doubts(prepare(rg.read_mdp(GAMBLE, start=2)), 1000)
+    assert "reaches 1 of 3 states, so no action there has any regret. Choose" in doubt
+
+
+@pytest.mark.slow
+def test_a_bias_span_beyond_the_horizon():
+    environment = prepare(slow_leak())
+    [doubt] = doubts(environment, 10_000)
+    assert "the bias span, 4.768e+08, exceeds horizon × reward range" in doubt
+    assert not list(doubts(environment, 10**9))
