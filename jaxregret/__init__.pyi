@@ -26,11 +26,12 @@ from .exact.problems import solve as solve
 from .host.readers.mdp_file import read_mdp as read_mdp
 from .host.reports.auditing import Audit as Audit
 from .host.reports.auditing import audit as audit
+from .host.reports.best import at_best as at_best
 from .host.reports.comparison import compare as compare
 from .host.reports.export import to_csv as to_csv
-from .host.reports.export import to_latex as to_latex
 from .host.reports.fits import growth as growth
 from .host.reports.fits import scaling as scaling
+from .host.reports.latex import to_latex as to_latex
 from .host.reports.replaying import replay as replay
 from .host.reports.summary import summary as summary
 from .host.running.cluster import initialize_distributed as initialize_distributed

@@ -8,19 +8,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import jaxregret
+from jaxregret.cli.report_flags import add_report_commands
 
 _EXAMPLE = "Try: jaxregret run --env riverswim:6 --learner ucrl2 --learner psrl --out results"
 _RUN_EXAMPLES = """\
 `jaxregret list` shows the environments and learners, with their arguments. Examples:
   jaxregret run --env riverswim:6 --learner ucrl2 --learner ucrl2:scale=0.1 --seeds 1000 --out results
   jaxregret run --env 'mine.csv:reward_range=(-5,10)' --learner psrl --horizon 1e6
+  jaxregret run --env riverswim --learner mine.py:MyLearner --vary states=4,8 --vary scale=0.1,1
   jaxregret run study.toml
 """
 _SPEC = "NAME[:VALUE,KEY=VALUE,...]"
-_KINDS = ("regret", "spread", "heatmap", "visits", "epochs")
 _SCHEDULES = ("auto", "map", "vmap", "kernel")
-_METRIC_HELP = "regret (the default), gap_regret, epochs or the name of a measure"
-_ENV_HELP = "such as riverswim:6, model.csv or gymnasium:FrozenLake-v1; repeatable"
+_ENV_HELP = "such as riverswim:6, model.csv, gymnasium:FrozenLake-v1 or mine.py:my_mdp; repeatable"
 # An abbreviation that works today would break when a later release adds a flag. A wrapped example could not be pasted.
 _STYLE: dict[str, Any] = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
 
@@ -38,7 +38,16 @@ def build_parser() -> argparse.ArgumentParser:
     run = command("run", "run learners on environments and print their regret", _RUN_EXAMPLES)
     run.add_argument("file", nargs="?", help="a .toml file that describes the study, or a saved study to run again")
     run.add_argument("--env", action="append", metavar=_SPEC, help=_ENV_HELP)
-    run.add_argument("--learner", action="append", metavar=_SPEC, help="such as ucrl2:delta=0.05; repeatable")
+    run.add_argument(
+        "--learner", action="append", metavar=_SPEC, help="such as ucrl2:delta=0.05 or mine.py:MyLearner; repeatable"
+    )
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    run.add_argument("--measure", **repeated, metavar=_SPEC, help="such as epsilon_regret:epsilon=0.1; repeatable")
+    vary_help = "a grid over this argument of each learner or environment that leaves it open; repeatable"
+    run.add_argument("--vary", **repeated, metavar="KEY=VALUE,...", help=vary_help)
+    run.add_argument("--fresh", action="store_true", help="draw each random environment anew for each seed")
+    import_help = "run this file first, for a saved study that used its classes; repeatable"
+    run.add_argument("--import", dest="imports", **repeated, metavar="FILE.py", help=import_help)
     run.add_argument("--seeds", help="how many, or a range such as 1000:2000 (default: 100)")
     run.add_argument("--horizon", type=float, help="the steps in each run (default: 1e5)")
     run.add_argument("--times", type=float, help="the number of recorded times (default: 100)")
@@ -58,17 +67,7 @@ def build_parser() -> argparse.ArgumentParser:
     merge.add_argument("--out", metavar="FILE", required=True, help="the .nc file to write")
     merge.add_argument("--overwrite", action="store_true", help="replace that file")
 
-    summary = command("summary", "print the table of a saved study")
-    plot = command("plot", "draw a saved study")
-    for reader in (summary, plot):
-        reader.add_argument("study", help="a .nc file, or the folder that run wrote")
-    summary.add_argument("--metric", default="regret", help=_METRIC_HELP)
-    plot.add_argument("--metric", help=_METRIC_HELP)
-    summary.add_argument("--csv", metavar="FILE", help="also write the table as CSV")
-    summary.add_argument("--latex", metavar="FILE", help="also write the table as LaTeX")
-    plot.add_argument("--kind", choices=_KINDS, default="regret", help="which plot (default: regret)")
-    plot.add_argument("--out", metavar="FILE", required=True, help="the picture to write: .png, .pdf or .svg")
-    plot.add_argument("--log", action="store_true", help="use logarithmic axes or colours")
+    add_report_commands(command)
 
     analyze = command("analyze", "print the exact quantities of environments")
     analyze.add_argument("--env", action="append", required=True, metavar=_SPEC, help=_ENV_HELP)
@@ -93,7 +92,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             # A program that calls `main` with its own arguments keeps its settings of JAX.
             if argv is None and getattr(arguments, "cache", False):
                 importlib.import_module("jaxregret.cli.compilation_cache").keep_compiled_programs()
-            getattr(importlib.import_module("jaxregret.cli.commands"), f"{arguments.command}_command")(arguments)
+            module, function = getattr(arguments, "handler", ("commands", arguments.command))
+            getattr(importlib.import_module(f"jaxregret.cli.{module}"), f"{function}_command")(arguments)
         except (ValueError, TypeError, OSError, MemoryError) as error:
             print(f"jaxregret: error: {error}", file=sys.stderr)
             return 2

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import jaxregret as rg
-from jaxregret.cli.specs import build_all
+from jaxregret.cli.own_code import import_file
+from jaxregret.cli.specs import SETTINGS as PROBLEMS
+from jaxregret.cli.specs import Spec, grid_of, without_repeats
 from jaxregret.cli.study_file import SETTINGS, read_study_file
 from jaxregret.host.readers.mdp_file import ENDINGS
 from jaxregret.host.setup.request import Request
@@ -18,20 +20,54 @@ def plan(arguments: argparse.Namespace) -> tuple[Request, Path | None]:
     """The request and its output folder. A flag overrides what a file says."""
     flags = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
     _require_one_source(arguments)
+    for file in arguments.imports:
+        import_file(Path(file))
     if not arguments.file:
-        described = {"env": build_all("environment", arguments.env), "learner": build_all("learner", arguments.learner)}
+        described = _from_flags(arguments)
     elif (path := Path(arguments.file).expanduser()).suffix.lower() == ".toml":
         described = read_study_file(path)
     elif path.suffix.lower() in ENDINGS:
         raise ValueError(f"{path} would be an MDP and not a study: give it as --env {path}, with a --learner")
-    elif flags.keys() <= {"seeds", "out"}:
+    elif flags.keys() <= {"seeds", "out"} and not arguments.measure:
         return Request.of_results(rg.load(path), _seeds(flags.get("seeds"))), _folder(flags)
     else:
-        raise ValueError("a saved study runs again with its own horizon and times: only --seeds can change")
+        raise ValueError("a saved study runs again with its own horizon, times and measures: only --seeds can change")
     settings: dict[str, Any] = DEFAULTS | described | flags
     sizes = _seeds(settings["seeds"]), settings["horizon"], settings["times"]
-    request = Request.of(settings["env"], settings["learner"], *sizes, settings.get("measure"), settings["leap"])
-    return request, _folder(settings)
+    measures = without_repeats("measure", [*settings.get("measure", {}).items(), *_measures(arguments.measure)])
+    return Request.of(settings["env"], settings["learner"], *sizes, measures, settings["leap"]), _folder(settings)
+
+
+def _from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """`--vary` and `--fresh` apply to each environment and learner that can take them."""
+    envs = [(text, Spec.parse("environment", text)) for text in arguments.env]
+    learners = [(text, Spec.parse("learner", text)) for text in arguments.learner]
+    grid = grid_of(arguments.vary)
+    for name in grid:
+        if not any(spec.leaves_open(name) for _, spec in envs + learners):
+            raise ValueError(f"--vary {name}: no learner or environment here has this argument without a value for it")
+    drawn = [text for text, spec in envs if arguments.fresh and (spec.leaves_open("seed") or spec.name in PROBLEMS)]
+    if arguments.fresh and not drawn:
+        raise ValueError("--fresh needs a random environment, such as garnet, with no seed of its own")
+
+    def built(text: str, spec: Spec) -> tuple[str, Any]:
+        own = {name: values for name, values in grid.items() if spec.leaves_open(name)}
+        return text, spec.family(own, fresh=spec.kind == "environment" and text in drawn)
+
+    return {
+        "env": without_repeats("environment", [built(*each) for each in envs]),
+        "learner": without_repeats("learner", [built(*each) for each in learners]),
+    }
+
+
+def _measures(texts: list[str]) -> list[tuple[str, Any]]:
+    """Each goes by its name, and namesakes by their arguments too."""
+    specs = [Spec.parse("measure", text) for text in texts]
+    names = [spec.short_name for spec in specs]
+    return [
+        (name if names.count(name) == 1 else f"{name}:{spec.listed}", spec.build())
+        for name, spec in zip(names, specs, strict=True)
+    ]
 
 
 def _require_one_source(arguments: argparse.Namespace) -> None:
@@ -40,6 +76,8 @@ def _require_one_source(arguments: argparse.Namespace) -> None:
         raise ValueError(
             f"give {' and '.join(missing)}, or a file that describes the study; `jaxregret list` has names"
         )
+    if arguments.file and (arguments.vary or arguments.fresh):
+        raise ValueError("--vary and --fresh go with --env and --learner; a TOML file has the keys grid and fresh")
     if arguments.file and len(missing) < 2:
         raise ValueError(
             f"{arguments.file!r} has no flag before it, so it is taken for a file that describes the whole study. "

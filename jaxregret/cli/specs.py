@@ -1,4 +1,4 @@
-"""Environments, learners and measures written as `name:value,key=value`. An environment's name may be a file's."""
+"""Environments, learners and measures written as `name:value,key=value`. A name may be a file's, or one in a file."""
 
 import ast
 import contextlib
@@ -18,6 +18,7 @@ import jax
 import jaxregret as rg
 from jaxregret.cli import settings
 from jaxregret.cli.gym import gymnasium_mdp
+from jaxregret.cli.own_code import defined_in
 from jaxregret.core.checks import count, one_of
 from jaxregret.host.setup.families import Fresh
 from jaxregret.host.setup.grid import refuse_repeats
@@ -32,6 +33,7 @@ SETTINGS: dict[str, Callable[..., Any]] = {
 
 _PARTS = {"mdp", "mdps", "learner"}
 _FILE = re.compile(r"(?P<name>(?:[A-Za-z]:[\\/])?[^:]*\.[A-Za-z]\w*)\s*(?::(?P<listed>.*))?")
+_OWN = re.compile(r"(?P<file>(?:[A-Za-z]:[\\/])?[^:]*\.py)\s*(?::\s*(?P<name>\w*)\s*(?:[:,](?P<listed>.*))?)?")
 _SEED = inspect.Parameter("seed", inspect.Parameter.KEYWORD_ONLY, default=0)
 
 
@@ -53,6 +55,16 @@ class Spec:
 
     @classmethod
     def parse(cls, kind: str, text: str, folder: Path = Path()) -> "Spec":
+        if own := _OWN.fullmatch(text.strip()):
+            if not own["name"]:
+                raise ValueError(f"say which {kind} in {own['file']} is meant, as in {own['file']}:Mine")
+            value = defined_in(folder / Path(own["file"]).expanduser(), own["name"])
+            # A function makes a learner or an environment, but is itself a measure.
+            is_factory = inspect.isclass(value) or (
+                callable(value) and kind != "measure" and not isinstance(value, Fresh)
+            )
+            factory = (lambda: value) if not is_factory else value
+            return cls(kind, f"{own['file']}:{own['name']}", factory, own["listed"] or "", folder)
         valid = factories(NAMESPACES[kind])
         if kind == "environment":
             valid |= SETTINGS | {"gymnasium": gymnasium_mdp}
@@ -65,6 +77,11 @@ class Spec:
             raise ValueError(f"{kind} {text}: name one at a time, with a colon before its arguments: {first}:key=value")
         name = one_of(kind, name.strip().lower().replace("-", "_"), valid)
         return cls(kind, name, valid[name], listed, folder)
+
+    @property
+    def short_name(self) -> str:
+        """Without the file that defines it."""
+        return self.name.rpartition(":")[2]
 
     @property
     def is_random(self) -> bool:
@@ -89,11 +106,20 @@ class Spec:
 
     def build(self, /, **more: Any) -> Any:
         arguments = self._arguments(more)
-        if isinstance(self.factory, functools.partial):
+        if getattr(self.factory, "func", None) is rg.read_mdp:
             return self._read(arguments)
         with self._explained():
             keys = [_key(arguments.pop("seed", _SEED.default))] if self.is_random else []
             return self.factory(*keys, **self._with_parts(arguments, Spec.build))
+
+    def family(self, grid: dict[str, list[Any]], *, fresh: bool, **more: Any) -> Any:
+        """What `build` or `fresh` gives, at each point of a grid if there is one."""
+        build = functools.partial(self.fresh if fresh else self.build, **more)
+        return rg.vary(build, **grid) if grid else build()
+
+    def leaves_open(self, name: str) -> bool:
+        """Whether this is an argument for which no value was typed."""
+        return name in self.signature.parameters and name not in self._typed_arguments({})
 
     def _with_parts(self, arguments: dict[str, Any], make: Callable[["Spec"], Any]) -> dict[str, Any]:
         """An argument that is an MDP or a learner, or a list of them, is typed as a spec of its own."""
@@ -137,6 +163,13 @@ class Spec:
             raise ValueError(f"{error}\nOn the command line: --env {shlex.quote(spec)}") from None
 
     def _arguments(self, more: dict[str, Any]) -> dict[str, Any]:
+        """The typed arguments and more, which must be enough."""
+        arguments = self._typed_arguments(more)
+        with self._explained():
+            self.signature.bind(**arguments)
+        return arguments
+
+    def _typed_arguments(self, more: dict[str, Any]) -> dict[str, Any]:
         """The typed arguments and more, all by name."""
         unnamed = [each.name for each in self.signature.parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
         arguments: dict[str, Any] = {}
@@ -150,7 +183,6 @@ class Spec:
                 if name in arguments:
                     raise ValueError(f"{name} is given twice")
                 arguments[name] = _noise(value) if name == "noise" else value
-            self.signature.bind(**arguments)
         return arguments
 
     @contextlib.contextmanager
@@ -186,6 +218,19 @@ def with_arguments(text: str, arguments: dict[str, Any]) -> str:
 
     listed = ",".join(f"{name}={as_typed(value)}" for name, value in arguments.items())
     return text + ("," if ":" in text else ":") * bool(listed) + listed
+
+
+def grid_of(texts: list[str]) -> dict[str, list[Any]]:
+    """The values of each parameter, from texts such as scale=0.1,1."""
+    axes = []
+    for text in texts:
+        name, _, listed = text.partition("=")
+        if not (values := [value for _, value in _typed(listed)]):
+            raise ValueError(f"--vary takes a name and its values, as in scale=0.1,1, got {text!r}")
+        axes.append(
+            (name.strip(), list(values[0]) if len(values) == 1 and isinstance(values[0], list | tuple) else values)
+        )
+    return without_repeats("--vary", axes)
 
 
 def _key(seed: Any) -> jax.Array:

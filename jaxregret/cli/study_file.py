@@ -1,11 +1,9 @@
 """A study described in a TOML file."""
 
-import functools
 import tomllib
 from pathlib import Path
 from typing import Any
 
-import jaxregret as rg
 from jaxregret.cli.specs import Spec, with_arguments, without_repeats
 from jaxregret.core.checks import one_of
 
@@ -63,6 +61,5 @@ def _entry(table: str, entry: Any, folder: Path) -> tuple[str, Any]:
         if key in SETTINGS and key not in spec.signature.parameters:
             raise ValueError(f"{key} is inside a [[{table}]] table: move it above the first table")
         spec.check_name(key, also_valid=types)
-    build = functools.partial(spec.fresh if own.get("fresh") else spec.build, **arguments)
-    label = own.get("label", spec.name if table == "measure" else with_arguments(own["name"], arguments))
-    return str(label), rg.vary(build, **grid) if grid else build()
+    label = own.get("label", spec.short_name if table == "measure" else with_arguments(own["name"], arguments))
+    return str(label), spec.family(grid, fresh=own.get("fresh", False), **arguments)

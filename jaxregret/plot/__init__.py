@@ -6,7 +6,9 @@ from jaxregret.plot.diagram import mdp
 from jaxregret.plot.gradients import sensitivity
 from jaxregret.plot.maps import heatmap, visits
 from jaxregret.plot.overlay import bound
+from jaxregret.plot.paper import save
 from jaxregret.plot.proof import audit
+from jaxregret.plot.sizes import scaling
 
 __all__ = [
     "audit",
@@ -15,6 +17,8 @@ __all__ = [
     "heatmap",
     "mdp",
     "regret",
+    "save",
+    "scaling",
     "sensitivity",
     "spread",
     "visits",

@@ -15,12 +15,12 @@ _MEASURES = {
 _SYMBOLS = {"epsilon": "ε", "discount": "γ"}
 
 
-def caption(dataset: xr.Dataset, metric: str) -> str:
+def caption(dataset: xr.Dataset, metric: str, *, with_formula: bool = True) -> str:
     """One of the package's measures goes by what it is and its settings, and a user's own by the name they gave it."""
     measure = json.loads(dataset.attrs.get("measures", "{}")).get(metric, {})
     if (words := _MEASURES.get(measure.get("type"))) is None:
         formula, is_setting = _FORMULAS.get(metric, metric), "gain" in dataset and dataset["gain"].isnull().any()
-        return formula.partition(",")[0] if is_setting and metric in _FORMULAS else formula
+        return formula.partition(",")[0] if (is_setting or not with_formula) and metric in _FORMULAS else formula
     if measure["type"] == "PairedRegret" and measure["discount"] is not None:
         words = "discounted regret"
     settings = (f"{sign} = {measure[name]:.7g}" for name, sign in _SYMBOLS.items() if measure.get(name) is not None)

@@ -15,6 +15,8 @@ from jaxregret.host.reports.statistics import confidence_level, percent, quantil
 from jaxregret.plot import style
 from jaxregret.plot.captions import caption
 from jaxregret.plot.layout import split
+from jaxregret.plot.lines import BySeries, line_styles
+from jaxregret.plot.paper import is_fitted
 
 _BANDS = ("confidence", "quantiles", "tail", "none")
 _BLOCK = 2**22
@@ -31,6 +33,11 @@ def regret(
     panels: str | Sequence[str] | None = None,
     ax: Any = None,
     against: str = "steps",
+    order: Sequence[str] = (),
+    colors: BySeries = None,
+    linestyles: BySeries = None,
+    math: bool = False,
+    width: float | None = None,
 ) -> Any:
     """Draw a curve against time for each learner, with a band, in a panel for each environment.
 
@@ -48,6 +55,12 @@ def regret(
         panels: the dimensions to spread over panels, such as ["env", "delta"]. The others make the curves.
         ax: the axes to draw on, one for each panel. By default those of a new figure.
         against: "steps", or "episodes". If their number differs from run to run, each time is drawn at its mean.
+        order: the learners that come first.
+        colors, linestyles: matplotlib's, as a list, or a mapping from the label of a learner or of a curve. By default
+            a label keeps the colour that it had in this process's earlier figures.
+        math: whether `$...$` in a label is mathematics, and a parameter such as `delta` its Greek letter.
+        width: the inches of a figure for print, such as 3.25. Its type then has 8 points, its legend stands above
+            the panels, and its lines also differ in greyscale.
 
     Returns:
         The axes: one for a single panel, and otherwise an array.
@@ -58,33 +71,42 @@ def regret(
     tail = float(number("tail", tail, "(0, 0.5)" if band == "quantiles" else "(0, 1)"))
     statistics = functools.partial(_middle_and_band, band=band, confidence=confidence, tail=tail)
     note = style.as_text(_note(values.sizes["seed"], band, confidence, tail))
-    frames, series = split(dataset, values, panels)
+    frames, series = split(dataset, values, panels, order, math)
+    names = [style.label_of(each, math) for each in series]
+    styles = line_styles(series, colors, linestyles, for_print=width is not None)
 
-    width, height = style.text_size([note, *(each.label for each in series)])
-    crowded = height > 1.3 or any("\n" in each.label for each in series)
-    axes = style.panels(len(frames), ax, height=max(4.2, height + 1), margin=0.5 + width if crowded else 1.5)
+    legend_width, height = style.text_size([note, *names])
+    crowded = height > 1.3 or any("\n" in name for name in names)
+    margin = 0.5 + legend_width if crowded else 1.5
+    axes = style.panels(len(frames), ax, height=max(4.2, height + 1), margin=margin, fit=width)
     # Without a layout engine, nothing would make room for a legend outside the axes.
     beside = crowded and all(panel.figure.figure.get_layout_engine() for panel in axes)
     keeper = axes[style.num_columns(len(axes)) - 1 if ax is None else -1]
     opacity = 0.25 if band == "confidence" else max(0.06, 0.25 / np.sqrt(len(series)))
+    void: set[int] = set()
     for panel, frame in zip(axes, frames, strict=True):
-        lines, labels = [], []
+        lines, void = [], void if width else set()  # a fitted figure has one legend for all its panels
         for index, each in enumerate(series):
             curve = _over_time(values.isel(frame.where | each.where), statistics)
             if episodes is not None:
                 curve[0] = np.sort(episodes.isel(frame.where | each.where).mean("seed"))
-            labels.append(each.label + (" (has NaN runs)" if np.isnan(curve[1]).any() else ""))
-            lines.append(_draw(panel, curve, labels[-1], style.line_style(index), opacity, log))
-        if not beside or panel is keeper or labels != [each.label for each in series]:
-            style.legend(panel, lines, labels, note, beside=beside and panel is keeper)
+            if np.isnan(curve[1]).any():
+                void.add(index)
+            lines.append(
+                _draw(panel, curve, names[index] + " (has NaN runs)" * (index in void), styles[index], opacity, log)
+            )
+        if not beside or panel is keeper or void:
+            style.legend(
+                panel, lines, [str(line.get_label()) for line in lines], note, beside=beside and panel is keeper
+            )
         panel.set(
-            title=frame.label,
+            title=style.label_of(frame, math),
             xlabel="steps, t" if episodes is None else "episodes",
-            ylabel=style.as_text(caption(dataset, metric)),
+            ylabel=style.as_text(caption(dataset, metric, with_formula=width is None)),
         )
         panel.grid(alpha=0.3)
         _set_scales(panel, log)
-    return style.one_or_all(axes)
+    return style.finished(axes)
 
 
 def epochs(
@@ -96,12 +118,20 @@ def epochs(
     log: bool = False,
     panels: str | Sequence[str] | None = None,
     ax: Any = None,
+    order: Sequence[str] = (),
+    colors: BySeries = None,
+    linestyles: BySeries = None,
+    math: bool = False,
+    width: float | None = None,
 ) -> Any:
     """Draw the number of epochs against the logarithm of time, where a doubling rule ends in a straight line.
 
     The arguments and the result are those of `regret`. With `log`, the number of epochs is logarithmic as well.
     """
-    axes = regret(dataset, "epochs", band=band, confidence=confidence, tail=tail, log=log, panels=panels, ax=ax)
+    looks: dict[str, Any] = {"order": order, "colors": colors, "linestyles": linestyles, "math": math, "width": width}
+    axes = regret(
+        dataset, "epochs", band=band, confidence=confidence, tail=tail, log=log, panels=panels, ax=ax, **looks
+    )
     for panel in np.ravel(axes):
         panel.set_xscale("log")
     return axes
@@ -137,7 +167,9 @@ def _over_time(runs: xr.DataArray, statistics: Callable[[np.ndarray], list[np.nd
 def _draw(ax: Axes, curve: np.ndarray, label: str, looks: dict[str, Any], opacity: float, log: bool) -> Line2D:
     times, middle, low, high = curve
     shown = np.where(middle > 0, middle, np.nan) if log else middle
-    [line] = ax.plot(times, shown, label=label, marker="o" if len(times) == 1 else "", **looks)
+    [line] = ax.plot(times, shown, label=label, **looks)
+    if len(times) == 1:
+        line.set(marker=looks.get("marker", "o"), markevery=None)
     ax.fill_between(times, low, high, color=looks["color"], alpha=opacity, linewidth=0)
     return line
 
@@ -149,3 +181,5 @@ def _set_scales(ax: Axes, log: bool) -> None:
     else:
         ax.xaxis.set_major_formatter(style.short_number)
         ax.margins(x=0)
+        if is_fitted(ax):
+            ax.yaxis.set_major_formatter(style.short_number)

@@ -53,7 +53,7 @@ def sensitivity(found: RegretGradient, /, *, confidence: float = 0.95, ax: Any =
         f"∂ expected regret / ∂ probability\nframed: beyond noise at {100 * confidence:g}%; grey: probability 0 or 1"
     )
     axes[0].figure.colorbar(image, ax=axes, label=label, shrink=0.9)
-    return style.one_or_all(axes)
+    return style.finished(axes)
 
 
 def _mark(ax: Axes, gradient: np.ndarray, stderr: np.ndarray, clear: np.ndarray, norm: CenteredNorm) -> None:

@@ -1,7 +1,7 @@
 """Heat maps: of a metric over a grid, and of the visits to states."""
 
-import math
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import matplotlib
@@ -13,12 +13,13 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from jaxregret.core.checks import one_of
+from jaxregret.host.reports.cases import cases, learner_order
 from jaxregret.host.reports.labels import plain
 from jaxregret.host.reports.selection import arranged, at_time, case_dims
 from jaxregret.host.reports.statistics import Statistic
 from jaxregret.plot import style
 from jaxregret.plot.captions import caption
-from jaxregret.plot.layout import parts, split
+from jaxregret.plot.layout import split
 
 _MOST_TICKS = 20
 _MOST_NUMBERED_COLUMNS = 10
@@ -34,11 +35,14 @@ def heatmap(
     t: int | None = None,
     log: bool = False,
     ax: Any = None,
+    order: Sequence[str] = (),
+    math: bool = False,
+    width: float | None = None,
 ) -> Any:
     """Draw a statistic over two dimensions, in a panel for each combination of the others, on one scale of colours.
 
     Args:
-        dataset, metric, ax: as in `regret`.
+        dataset, metric, ax, order, math, width: as in `regret`.
         x, y: "env", "learner" or a parameter of the grid. By default the grid's first two, then "env" and "learner".
         statistic: "mean", "median", a quantile such as "q95", or a tail such as "worst5".
         t: a recorded time. By default the last.
@@ -52,28 +56,32 @@ def heatmap(
     x, y = _choose_axes(dims, x, y)
     measured, seeds = Statistic.named(statistic), values.sizes["seed"]
     cells = values.isel(seed=0, drop=True).copy(data=np.apply_along_axis(measured.of, -1, values.to_numpy()))
-    frames = parts(cells, [dim for dim in dims if dim not in (x, y)])
+    cells = cells.isel(learner=learner_order(cells, order))
+    frames = cases(cells, [dim for dim in dims if dim not in (x, y)], math=math)
     columns, rows = ([plain(label) for label in cells[dim].to_numpy()] for dim in (x, y))
-    columns, rows = ([style.as_text(label, style.LABEL_WIDTH) for label in labels] for labels in (columns, rows))
+    letters = style.LABEL_WIDTH if width is None else 16
+    columns, rows = ([style.as_text(label, letters, math) for label in labels] for labels in (columns, rows))
 
-    width, height = style.text_size(rows[:_MOST_TICKS])
-    slanted = style.text_size(columns)[0] * min(len(columns), _MOST_TICKS) > 4
+    margin, height = style.text_size(rows[:_MOST_TICKS])
+    slanted = style.text_size(columns)[0] * min(len(columns), _MOST_TICKS) > (4 if width is None else 1.5)
     height = max(3.4, 1.3 + 1.4 * height) + slanted * 0.7 * style.text_size(columns)[0]
-    axes = style.panels(len(frames), ax, width=4.5, height=height, margin=1.7 + width)
+    axes = style.panels(
+        len(frames), ax, width=4.5, height=height, margin=1.7 + margin, fit=width, fitted_height=height - 1
+    )
     norm = _norm(cells.to_numpy(), log)
     for panel, frame in zip(axes, frames, strict=True):
         table = cells.isel(frame.where).transpose(y, x).to_numpy()
         image = _image(panel, table, norm)
-        if len(columns) <= _MOST_NUMBERED_COLUMNS and len(rows) <= _MOST_TICKS:
+        if len(columns) <= (_MOST_NUMBERED_COLUMNS if width is None else 4) and len(rows) <= _MOST_TICKS:
             _write_numbers(panel, table, norm)
-        step = math.ceil(len(columns) / _MOST_TICKS)
+        step = ceil(len(columns) / _MOST_TICKS)
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         panel.set_xticks(range(0, len(columns), step), columns[::step], fontsize="small", **slant)
-        panel.set(title=frame.label, xlabel=style.as_text(x), ylabel=style.as_text(y))
-    style.label_rows(axes, rows, shared=ax is None, step=math.ceil(len(rows) / _MOST_TICKS))
+        panel.set(title=style.label_of(frame, math), xlabel=style.as_text(x), ylabel=style.as_text(y))
+    style.label_rows(axes, rows, shared=ax is None, step=ceil(len(rows) / _MOST_TICKS))
     label = f"{caption(dataset, metric)}\n{statistic} of {style.seeds(seeds)}, at t = {time:,}"
     _colour_bars(axes, image, style.as_text(label), shared=ax is None)
-    return style.one_or_all(axes)
+    return style.finished(axes)
 
 
 def visits(
@@ -83,11 +91,14 @@ def visits(
     log: bool = True,
     panels: str | Sequence[str] | None = None,
     ax: Any = None,
+    order: Sequence[str] = (),
+    math: bool = False,
+    width: float | None = None,
 ) -> Any:
     """Draw the mean number of visits to each state, with a row for each learner and a panel for each environment.
 
     Args:
-        dataset, panels, ax: as in `regret`.
+        dataset, panels, ax, order, math, width: as in `regret`.
         actions: whether to split each state into its actions, in order from the left.
         log: whether the colours are logarithmic. What no run visited is then grey.
 
@@ -101,10 +112,11 @@ def visits(
     if unlabelled := [dim for dim in ("state", "action") if dim not in dataset.dims and dim not in dataset.coords]:
         counts = counts.assign_coords({dim: ["selected"] for dim in unlabelled})
     means = counts.reduce(np.mean, "seed", dtype=np.float64)
-    frames, series = split(dataset, means, panels)
-    labels = [each.label for each in series]
-    width, height = style.text_size(labels)
-    axes = style.panels(len(frames), ax, height=max(2.6, 1.3 + 1.4 * height), margin=1.7 + width)
+    frames, series = split(dataset, means, panels, order, math)
+    labels = style.row_labels(series, math, width)
+    margin, height = style.text_size(labels)
+    height = max(2.6, 1.3 + 1.4 * height)
+    axes = style.panels(len(frames), ax, height=height, margin=1.7 + margin, fit=width, fitted_height=height - 0.6)
 
     shown = [_unpadded(dataset, means, [frame.where | each.where for each in series]) for frame in frames]
     shown = [table if actions else table.sum(-1, keepdims=True) for table in shown]
@@ -114,13 +126,13 @@ def visits(
         _label_states(
             panel, means["state"].to_numpy()[: table.shape[1]], means["action"].to_numpy() if actions else None
         )
-        panel.set_title(frame.label)
+        panel.set_title(style.label_of(frame, math))
     style.label_rows(axes, labels, shared=ax is None)
     # Visits are counted to the horizon, even in a selection of earlier times.
     period = f"in {dataset.attrs['horizon']:,} steps" if "horizon" in dataset.attrs else ""
     label = f"visits, mean of {style.seeds(counts.sizes['seed'])}\n{period}{' (grey: none)' * log}".strip()
     _colour_bars(axes, image, label, shared=ax is None)
-    return style.one_or_all(axes)
+    return style.finished(axes)
 
 
 def _choose_axes(dims: list[str], x: str | None, y: str | None) -> tuple[str, str]:

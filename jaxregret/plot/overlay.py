@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from jaxregret.bounds import Bound
 from jaxregret.core.checks import number, one_of
 from jaxregret.model.settings.setting import Problem, require_problem
+from jaxregret.plot.paper import is_fitted
 from jaxregret.plot.style import LABEL_WIDTH, is_beside, legend
 
 _POINTS = 128
@@ -82,11 +83,15 @@ def _factor(scale: float | str, bound_end: float, curve_end: float) -> float:
 
 
 def _add_to_legend(ax: Axes, line: Line2D) -> None:
-    old = ax.get_legend()
+    old = ax.figure.legends[0] if is_fitted(ax) else ax.get_legend()
     handles = [*(old.legend_handles if old else []), line]
     labels, title = ([text.get_text() for text in old.get_texts()], old.get_title().get_text()) if old else ([], "")
     label = str(line.get_label())
     if is_beside(ax):  # where a wider legend would take its room from the axes
         widest = max(len(row) for text in [title, *labels] for row in text.split("\n"))
         label = textwrap.fill(label, max(widest - _HANDLE_WIDTH, LABEL_WIDTH // 2))
+    elif (
+        is_fitted(ax) and (label := textwrap.fill(label.replace("× ", "×\xa0"), LABEL_WIDTH)) in labels
+    ):  # from another panel
+        return
     legend(ax, handles, [*labels, label], title)

@@ -1,32 +1,52 @@
-"""What all plots share: panels, line styles, and labels that stay text."""
+"""What all plots share: panels, legends, and labels that stay text."""
 
-import math
 import textwrap
+from math import ceil
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import EngFormatter, Formatter
 
-from jaxregret.host.reports.labels import for_latex
+from jaxregret.core import checks
+from jaxregret.host.reports.cases import Case
+from jaxregret.host.reports.labels import escaped, for_latex
+from jaxregret.plot import paper
 
 MOST_PANELS = 24
-MOST_SERIES = 40
 LABEL_WIDTH = 40
 _BESIDE = "beside"
+_NARROWEST_PANEL = 2  # inches
 
 
-def as_text(label: object, width: int | None = None) -> str:
-    """A label that matplotlib does not read as mathematics, in lines of about `width` characters."""
-    lines = str(label).split("\n")
-    if width:
+def as_text(label: object, width: int | None = None, math: bool = False) -> str:
+    """A label in lines of about `width` characters, which matplotlib reads as mathematics only where it is asked to."""
+    lines, math = str(label).split("\n"), math and str(label).count("$") > 1
+    if width and not math:
         # At spaces where that is enough. A word is broken only if it is much longer than a line.
         by_words = textwrap.wrap(str(label), width, break_long_words=False)
         lines = [piece for line in by_words for piece in textwrap.wrap(line, width + 10)]
     if plt.rcParams["text.usetex"]:
-        return "\n".join(map(for_latex, lines))
-    return "\n".join(line.replace("$", r"\$") if plt.rcParams["text.parse_math"] else line for line in lines)
+        return "\n".join(for_latex(line, math) for line in lines)
+    dollar = r"\$" if plt.rcParams["text.parse_math"] else "$"
+    lines = [escaped(line, lambda text: text.replace("$", dollar), math) for line in lines]
+    for line in lines if math else ():
+        try:
+            MathTextParser("path").parse(line)
+        except ValueError as error:
+            raise ValueError(f"matplotlib cannot set the label {str(label)!r} as mathematics: {error}") from None
+    return "\n".join(lines)
+
+
+def label_of(case: Case, math: bool) -> str:
+    return as_text(case.name, LABEL_WIDTH, math)
+
+
+def row_labels(series: list[Case], math: bool, width: float | None) -> list[str]:
+    """In a figure of a given width they take at most about a third of it."""
+    return [as_text(each.name, LABEL_WIDTH if width is None else 16, math) for each in series]
 
 
 def seeds(number: int) -> str:
@@ -51,7 +71,10 @@ def is_beside(ax: Axes) -> bool:
 
 
 def legend(ax: Axes, handles: list[Any], labels: list[str], title: str, *, beside: bool = False) -> None:
-    """Inside the axes or to their right. A legend that replaces one on the right stays there."""
+    """Inside the axes, to their right, or above a fitted figure. One that replaces one on the right stays there."""
+    if paper.is_fitted(ax):
+        paper.legend_above(ax.figure, handles, labels, title)
+        return
     beside = beside or is_beside(ax)
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False} if beside else {}
     drawn = ax.legend(
@@ -61,27 +84,35 @@ def legend(ax: Axes, handles: list[Any], labels: list[str], title: str, *, besid
         fontsize="small",
         title_fontsize="small",
         alignment="left",
+        handlelength=2.8,
         **place,
     )
     drawn.set_gid(_BESIDE if beside else "legend")
-    # Set afterwards, since a legend may drop a label that starts with an underscore.
-    for text, label in zip(drawn.get_texts(), labels, strict=True):
-        text.set_text(label)
-
-
-def line_style(index: int) -> dict[str, Any]:
-    """Ten colours, and then the same with dashes."""
-    return {"color": f"C{index % 10}", "linestyle": ("-", "--", ":", "-.")[index // 10 % 4]}
+    paper.set_labels(drawn, labels)
 
 
 def num_columns(number: int) -> int:
     return min(number, 2 if number == 4 else 3)
 
 
-def panels(number: int, ax: Any, *, width: float = 5, height: float = 4.2, margin: float = 1.5) -> list[Axes]:
-    """The given axes, or those of a new figure with this many inches for each panel, and a margin for labels."""
+def panels(
+    number: int,
+    ax: Any,
+    *,
+    width: float = 5,
+    height: float = 4.2,
+    margin: float = 1.5,
+    fit: float | None = None,
+    fitted_height: float = 2.2,
+) -> list[Axes]:
+    """The given axes, or those of a new figure with this many inches for each panel, and a margin for labels.
+
+    With `fit`, the figure is that wide instead, and each panel has the `fitted_height`.
+    """
     if ax is not None:
         given = list(np.ravel(ax))
+        if fit is not None:
+            raise ValueError("width= is that of a new figure, so it cannot go with ax=")
         if not all(isinstance(each, Axes) for each in given):
             raise TypeError(f"ax must be matplotlib axes, or a list or array of them, got {type(ax).__name__}")
         if len(given) != number:
@@ -90,20 +121,27 @@ def panels(number: int, ax: Any, *, width: float = 5, height: float = 4.2, margi
     if number > MOST_PANELS:
         raise ValueError(f"{number} panels are above the limit of {MOST_PANELS}: select fewer, or pass your own axes")
     columns = num_columns(number)
-    rows = math.ceil(number / columns)
-    figure = plt.figure(figsize=(margin + width * columns, height * rows), layout="constrained")
+    if fit is not None:
+        fit = float(checks.number("width, in inches,", fit, "[2, 50]"))
+        columns, height = min(columns, int(fit / _NARROWEST_PANEL)), fitted_height
+    rows = ceil(number / columns)
+    size = fit or margin + width * columns, height * rows
+    figure: Any = plt.figure(figsize=size, layout="constrained", FigureClass=paper.PaperFigure)
+    figure.is_fitted = fit is not None
     return [figure.add_subplot(rows, columns, index + 1) for index in range(number)]
 
 
 def label_rows(axes: list[Axes], labels: list[str], *, shared: bool, step: int = 1) -> None:
     """Name the rows from the top down: if the panels share them, in the first column only."""
-    for index, ax in enumerate(axes):
+    for ax in axes:
         ax.set_yticks(range(0, len(labels), step), labels[::step], fontsize="small")
         ax.set_ylim(len(labels) - 0.5, -0.5)
-        if shared and index % num_columns(len(axes)):
+        if shared and not ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             ax.tick_params(labelleft=False)
             ax.set_ylabel("")
 
 
-def one_or_all(axes: list[Axes]) -> Any:
+def finished(axes: list[Axes]) -> Any:
+    """What a plot returns: its axes if there is one panel, and otherwise an array."""
+    paper.set_type_size(axes[0])
     return axes[0] if len(axes) == 1 else np.array(axes)

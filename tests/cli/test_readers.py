@@ -46,3 +46,65 @@ def test_visits_say_their_horizon_in_a_selection_of_earlier_times(tmp_path):
     rg.save(STUDY.assign_attrs(horizon=300).sel(t=[1, 20]), "early.nc")
     assert main(["plot", "early.nc", "--out", "a.svg", "--kind", "visits"]) == 0
     assert "in 300 steps" in (tmp_path / "a.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "table"),
+    [
+        ("summary --quantiles 0.5 --tails 0.1 --t 20", lambda study: rg.summary(study, quantiles=0.5, tails=0.1, t=20)),
+        ("summary --best delta --choose-on 9", lambda study: rg.summary(rg.at_best(study, "delta", choose_on=9))),
+        ("summary --select delta 0.30 --select env a", lambda study: rg.summary(study.isel(delta=[1], env=[0]))),
+        (
+            "compare --across delta --baseline 0.50 --statistic median --resamples 100",
+            lambda study: rg.compare(study, across="delta", baseline=0.5, statistic="median", resamples=100),
+        ),
+        ("growth --start 1 --metric epochs", lambda study: rg.growth(study, "epochs", start=1)),
+        ("scaling --size 4,3 --across states", lambda study: rg.scaling(study, size=[4, 3], across="states")),
+    ],
+)
+def test_a_command_gives_the_table_that_python_does(line, table, tmp_path, capsys):
+    rg.save(study := grid_study(), "grid.nc")
+    command, *flags = line.split()
+    assert main([command, "grid.nc", *flags, "--csv", "shell.csv"]) == 0
+    rg.to_csv(expected := table(study), "python.csv")
+    assert (tmp_path / "shell.csv").read_text() == (tmp_path / "python.csv").read_text()
+    printed = capsys.readouterr().out
+    assert printed.count("_x") == sum("_x" in labels for labels in expected.index)
+    assert all(name in printed for name in {"q50", "worst10", "delta", "difference", "exponent"} & set(expected))
+
+
+def test_exports(tmp_path):
+    flags = ["--rename", "=A1", r"$\pi$", "--math", "--transpose", "--digits", "1", "--best", "delta"]
+    assert main(["export", "study.nc", "--out", "a.tex", *flags]) == main(["export", "study.nc", "--out", "a.CSV"]) == 0
+    best = rg.at_best(STUDY.assign_coords(learner=[r"$\pi$"]), "delta")
+    assert (tmp_path / "a.tex").read_text() == rg.to_latex(best, math=True, transpose=True, digits=1)
+    assert pd.read_csv("a.CSV")["epochs"].sum() == STUDY["epochs"].sum()
+
+
+def test_a_figure_for_one_column(tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxregret.plot.lines._numbers", {})
+    rg.save(grid_study().isel(env=0, states=0, delta=0), "three.nc")
+    flags = ["--width", "3.25", "--band", "quantiles", "--select", "learner", "=A1", "_x", "--color", "_x", "#123456"]
+    assert main(["plot", "three.nc", "--out", "a.svg", *flags]) == 0
+    picture = (tmp_path / "a.svg").read_text()
+    assert all(
+        each in picture for each in ('width="234pt"', "median of 40 seeds", "#123456", "#2ca02c")
+    )  # the third colour
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("plot --out a.svg --kind heatmap --color _x red", "--kind heatmap takes no --color"),
+        ("plot --out a.svg --kind scaling", "needs --size"),
+        ("export --out a.csv --digits 3", "a CSV file takes no --digits"),
+        ("export --out a.xlsx", "Valid: .csv, .tex"),
+        ("summary --rename A1 b", "unknown label 'A1'"),
+        ("summary --select delta 0.4", "Valid: 0.5, 0.3"),
+        ("summary --choose-on 4", "goes with --best"),
+    ],
+)
+def test_no_flag_is_ignored(line, message, capsys):
+    command, *flags = line.split()
+    assert main([command, "study.nc", *flags]) == 2
+    assert message in capsys.readouterr().err

@@ -64,8 +64,8 @@ def test_no_special_character_is_left_for_latex(label):
 
 
 def test_mistakes_are_named(tmp_path):
-    with pytest.raises(TypeError, match=r"expected a table .* got Dataset"):
-        rg.to_latex(STUDY)
+    with pytest.raises(TypeError, match=r"expected a study, or a table .* got DataArray"):
+        rg.to_latex(STUDY["regret"])
     with pytest.raises(ValueError, match="no variable over runs and times"):
         rg.to_csv(STUDY[["gain"]], tmp_path / "none.csv")
     assert not list(tmp_path.iterdir())

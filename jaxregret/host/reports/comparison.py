@@ -1,5 +1,6 @@
 """Paired comparison of learners on common seeds."""
 
+import contextlib
 import itertools
 import math
 import warnings
@@ -96,6 +97,8 @@ def _pairs(labels: np.ndarray, baseline: Any, across: str) -> list[tuple[int, in
     if baseline is None:
         return [(own, base) for base, own in itertools.combinations(range(len(labels)), 2)]
     names = [plain(label) for label in labels]
+    with contextlib.suppress(ValueError):  # as the command line gives it
+        baseline = float(baseline) if isinstance(baseline, str) and labels.dtype.kind in "iuf" else baseline
     base = names.index(one_of("baseline", plain(baseline), names))
     return [(own, base) for own in range(len(labels)) if own != base]
 

@@ -1,4 +1,4 @@
-"""Studies and their tables as CSV and LaTeX."""
+"""Studies and their tables as CSV."""
 
 import csv
 import os
@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxregret.core.checks import count
-from jaxregret.host.reports.labels import for_latex, for_spreadsheet, plain
+from jaxregret.host.reports.labels import for_spreadsheet
 from jaxregret.host.reports.selection import curves, metrics
 
-MOST_LATEX_ROWS = 10_000
 _ROWS_AT_ONCE = 100_000
 
 
@@ -33,57 +31,24 @@ def to_csv(data: xr.Dataset | pd.DataFrame, path: str | os.PathLike[str], *, enc
         runs = _runs(data)
         header, rows = [*runs[0].dims, *(each.name for each in runs)], _rows_of_runs(runs)
     else:
-        table = _flat(data)
+        table = flat(data)
         header, rows = list(table.columns), zip(*(_cells(column) for _, column in table.items()), strict=True)
-    with _prepared(path).open("w", encoding=encoding, newline="") as file:
+    with prepared(path).open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writerow(for_spreadsheet(str(name)) for name in header)
         writer.writerows(rows)
 
 
-def to_latex(table: pd.DataFrame, path: str | os.PathLike[str] | None = None, *, digits: int = 4) -> str:
-    r"""A table such as `summary` and `compare` return, as a `tabular` that needs no package.
-
-    Args:
-        table: its labels are escaped, so they print as they are.
-        path: a file to write it to, for `\input`.
-        digits: the significant digits of a measured number. Its whole part is never rounded away.
-
-    >>> print(to_latex(pd.DataFrame({"learner": ["50% $"], "mean": [-1234.56]})), end="")
-    \begin{tabular}{lr}
-    \hline
-    learner & mean \\
-    \hline
-    50\% \$ & $-1{,}235$ \\
-    \hline
-    \end{tabular}
-    """
-    flat, digits = _flat(table), count("digits", digits)
-    if len(flat) > MOST_LATEX_ROWS:
-        raise ValueError(f"{len(flat):,} rows are above the limit of {MOST_LATEX_ROWS:,} for LaTeX: use to_csv")
-    num_labels = flat.shape[1] - table.shape[1]
-    measured = [index >= num_labels and dtype.kind in "iuf" for index, dtype in enumerate(flat.dtypes)]
-    columns = [
-        [for_latex(str(name)), *(_latex_number(x, digits) if is_number else for_latex(plain(x)) for x in column.array)]
-        for (name, column), is_number in zip(flat.items(), measured, strict=True)
-    ]
-    header, *body = (" & ".join(row) + r" \\" for row in zip(*columns, strict=True))
-    alignment = "".join("r" if is_number else "l" for is_number in measured)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]
-    text = "\n".join(lines) + "\n"
-    if path is not None:
-        _prepared(path).write_text(text, encoding="utf-8")
-    return text
-
-
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
+def flat(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its labels as columns."""
     if not isinstance(table, pd.DataFrame):
-        raise TypeError(f"expected a table such as summary or compare returns, got {type(table).__name__}")
+        raise TypeError(f"expected a study, or a table such as summary or compare returns, got {type(table).__name__}")
     unlabelled = table.index.names == [None] and table.index.dtype.kind == "i"
     return table if unlabelled else table.reset_index(allow_duplicates=True)
 
 
-def _prepared(place: str | os.PathLike[str]) -> Path:
+def prepared(place: str | os.PathLike[str]) -> Path:
+    """The path of an export, whose folder is made if need be."""
     path = Path(place).expanduser()
     if path.suffix.lower() == ".nc":
         raise ValueError(f"{path} is the name of a saved study, which an export must not replace: use .csv or .tex")
@@ -117,16 +82,3 @@ def _cells(column: Iterable[Any]) -> list[Any]:
     if values.dtype.kind in "iuf":
         return list(values.tolist())
     return [cell if isinstance(cell, int | float) else for_spreadsheet(str(cell)) for cell in values.tolist()]
-
-
-def _latex_number(value: Any, digits: int) -> str:
-    if pd.isna(value):
-        return "NaN"
-    if np.isinf(value):
-        return r"$\infty$" if value > 0 else r"$-\infty$"
-    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
-    if int(exponent) < -4:
-        return rf"${mantissa} \times 10^{{{int(exponent)}}}$"
-    whole = isinstance(value, int | np.integer) or value == 0
-    text = f"{int(value):,}" if whole else f"{value:,.{max(0, digits - 1 - int(exponent))}f}"
-    return f"${text.replace(',', '{,}')}$"

@@ -78,8 +78,7 @@ def scaling(
     values, time = at_time(dataset, metric, t)
     dims = case_dims(dataset)
     dims.remove(one_of("dimension", across, dims))
-    sizes = _measured(dataset, size) if isinstance(size, str) else _given(size, values[across])
-    sizes = sizes.broadcast_like(values[across])
+    sizes = sizes_along(dataset, size, values[across])
     if (is_flat := sizes.max(across) < sizes.min(across) * (1 + 1e-4)).any():
         raise ValueError(
             f"a fit needs environments of at least 2 sizes, but all have {sizes.where(is_flat).min().item():g} along "
@@ -87,6 +86,11 @@ def scaling(
         )
     fits = _fit(values, across, xr.ufuncs.log(sizes), xr.ones_like(sizes), confidence)
     return _table(fits, dims, t=time, seeds=values.sizes["seed"])
+
+
+def sizes_along(dataset: xr.Dataset, size: Any, along: xr.DataArray) -> xr.DataArray:
+    """The size of each environment, given the labels along which they differ."""
+    return (_measured(dataset, size) if isinstance(size, str) else _given(size, along)).broadcast_like(along)
 
 
 def _fit(values: xr.DataArray, dim: str, logs: xr.DataArray, weights: xr.DataArray, confidence: float) -> xr.Dataset:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,6 +15,7 @@ def _greek_command(letter: str) -> str:
     return name.title() if letter.isupper() else name
 
 
+GREEK_NAMES = frozenset(map(_greek_command, _GREEK))
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "$&#%_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "`": r"\textasciigrave{}"}
@@ -34,14 +36,23 @@ def plain(label: object) -> str:
     return str(label)
 
 
-def for_latex(label: str) -> str:
+def escaped(label: str, escape: Callable[[str], str], math: bool) -> str:
+    """The label with its text escaped. With `math`, what stands between two dollar signs is not text."""
+    pieces = re.split(r"(\$[^$]+\$)", label) if math else [label]
+    return "".join(piece if index % 2 else escape(piece) for index, piece in enumerate(pieces))
+
+
+def for_latex(label: str, math: bool = False) -> str:
     r"""LaTeX that prints the label, on one line.
 
     >>> print(for_latex("_x, 50% $"))
     \_x, 50\% \$
     """
-    one_line = re.sub(r"[\s\x00-\x1f\x7f]+", " ", label)
-    return re.sub(r"([-,'])(?=\1)", r"\1{}", one_line.translate(_LATEX))  # {} keeps "--" from becoming a dash
+    return escaped(re.sub(r"[\s\x00-\x1f\x7f]+", " ", label), _latex_text, math)
+
+
+def _latex_text(text: str) -> str:
+    return re.sub(r"([-,'])(?=\1)", r"\1{}", text.translate(_LATEX))  # {} keeps "--" from becoming a dash
 
 
 def for_spreadsheet(label: str) -> str:

@@ -9,6 +9,7 @@ from jaxregret.core.checks import number, one_of
 
 CURVE_DIMS = ("env", "learner", "seed", "t")
 ENV_VARIABLES = ("gain", "num_states", "num_actions", "env_config")
+CHOSEN = "at_best"  # the attribute that lists the parameters which `at_best` chose, with slashes between them
 
 
 def grid_dims(dataset: xr.Dataset) -> list[str]:
@@ -17,6 +18,10 @@ def grid_dims(dataset: xr.Dataset) -> list[str]:
         raise TypeError(f"expected the Dataset that study or load returns, got {type(dataset).__name__}")
     known = [dataset[name].dims for name in ("regret", "gap_regret", "epochs", "status") if name in dataset]
     return [str(dim) for dim in (known[0] if known else ()) if dim not in CURVE_DIMS]
+
+
+def chosen(dataset: xr.Dataset) -> list[str]:
+    return [name for name in dataset.attrs.get(CHOSEN, "").split("/") if name in dataset.coords]
 
 
 def case_dims(dataset: xr.Dataset) -> list[str]:

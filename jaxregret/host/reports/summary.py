@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxregret.core.checks import number
-from jaxregret.host.reports.selection import arranged, at_time, case_dims
+from jaxregret.host.reports.selection import arranged, at_time, case_dims, chosen
 from jaxregret.host.reports.statistics import percent, quantile, student, tail_mean
 from jaxregret.host.reports.table import Table
 
@@ -35,7 +35,7 @@ def summary(
 
     Returns:
         The columns `t`, `seeds`, `mean`, `stderr`, `low` and `high`, and then the quantiles and tails. If any run has
-        a bad `Status`, a last column `bad_status` counts such runs.
+        a bad `Status`, a last column `bad_status` counts such runs. After `at_best`, its choices come first.
     """
     values, time = at_time(dataset, metric, t)
     samples = values.to_numpy().reshape(-1, values.sizes["seed"])
@@ -52,4 +52,7 @@ def summary(
     if "status" in dataset and (dataset["status"] > 0).any():
         bad = arranged(dataset["status"] > 0, [*dims, "seed"]).sum("seed").to_numpy().ravel()
         rows = [row | {"bad_status": runs} for row, runs in zip(rows, bad, strict=True)]
+    for name in reversed(chosen(dataset)):
+        choices = dataset[name].reset_coords(drop=True).broadcast_like(values.isel(seed=0, drop=True)).transpose(*dims)
+        rows = [{name: choice} | row for row, choice in zip(rows, choices.to_numpy().ravel(), strict=True)]
     return Table(rows, pd.MultiIndex.from_product([values[dim].to_numpy() for dim in dims], names=dims))

@@ -156,6 +156,8 @@ class Request:
 def require_results(dataset: Any) -> xr.Dataset:
     if not isinstance(dataset, xr.Dataset) or "precision" not in dataset.attrs or "env_config" not in dataset.coords:
         raise TypeError("expected the Dataset that study or load returns, with its attributes and coordinates")
+    if "at_best" in dataset.attrs:
+        raise ValueError("this is what at_best chose from a study: use that study itself")
     return dataset
 
 

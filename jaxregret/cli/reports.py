@@ -1,0 +1,148 @@
+"""The commands that read a saved study. Each flag is an argument of the function that does the work."""
+
+import argparse
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import jaxregret as rg
+from jaxregret.core.checks import one_of
+from jaxregret.core.text import aligned
+from jaxregret.host.reports.export import flat
+from jaxregret.host.reports.labels import plain
+from jaxregret.host.reports.selection import case_dims, chosen
+from jaxregret.host.reports.statistics import percent
+from jaxregret.host.reports.table import readable
+
+
+def summary_command(arguments: argparse.Namespace) -> None:
+    dataset = _selected(_loaded(arguments), arguments)
+    table = _called(rg.summary, dataset, arguments)
+    print(means_in_words(table, arguments.options, chosen(dataset)))
+    _export(table, arguments)
+
+
+def table_command(arguments: argparse.Namespace) -> None:
+    """`compare`, `growth` and `scaling`."""
+    table = _called(getattr(rg, arguments.command), _selected(_loaded(arguments), arguments), arguments)
+    cells = [[name, *(_cell(x, name in table) for x in column.array)] for name, column in flat(table).items()]
+    print(aligned(zip(*cells, strict=True), right_from=table.index.nlevels))
+    _export(table, arguments)
+
+
+def export_command(arguments: argparse.Namespace) -> None:
+    writers: dict[str, Callable[..., Any]] = {".csv": rg.to_csv, ".tex": rg.to_latex}
+    write = writers[one_of("ending of --out", Path(arguments.out).suffix.lower(), writers)]
+    _called(write, _selected(_loaded(arguments), arguments), arguments, path=arguments.out)
+    print(f"Wrote {arguments.out}")
+
+
+def plot_command(arguments: argparse.Namespace) -> None:
+    from jaxregret.plot.lines import style_numbers  # here, since matplotlib is slow to import
+
+    dataset = _loaded(arguments)
+    # Before any selection or order, so that a learner has one colour in all figures of a study.
+    style_numbers([plain(label) for label in np.ravel(dataset.coords.get("learner", []))])
+    draw(
+        lambda: _called(getattr(rg.plot, arguments.kind), _selected(dataset, arguments), arguments),
+        arguments.out,
+        dpi=300 if "width" in arguments.options else 150,
+    )
+
+
+def draw(plot: Callable[[], Any], path: str | Path, dpi: int = 150) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    rg.plot.save(axes := plot(), path, dpi=dpi)
+    plt.close(np.ravel(axes)[0].figure)
+    print(f"Wrote {Path(path).expanduser()}")
+
+
+def means_in_words(table: pd.DataFrame, options: dict[str, Any], choices: list[str]) -> str:
+    """The table of `summary`, given the options that it was called with."""
+    metric, interval = options.get("metric", "regret"), f"{percent(options.get('confidence', 0.95))}% interval"
+    # Enough decimals to show two digits of the smallest standard error.
+    smallest = np.min([10, *table["stderr"][table["stderr"] > 0]])
+    decimals = min(6, max(int(table["stderr"].isna().all()), 1 - int(np.floor(np.log10(smallest)))))
+    shown = table.loc[:, "mean":].map(lambda value: f"{value:,.{decimals}f}")
+    columns: dict[str, Any] = {
+        name: ["any" if pd.isna(value) or value == "" else plain(value) for value in table[name].array]
+        for name in choices
+    }
+    columns |= {
+        metric: shown["mean"],
+        interval: (shown["low"] + " to " + shown["high"]).mask(table["low"].isna(), "none"),
+    }
+    columns |= dict(shown.loc[:, "high":].drop(columns=["high", "bad_status"], errors="ignore"))
+    if "bad_status" in table:
+        columns["runs with a warning"] = table["bad_status"]
+    seeds = int(table["seeds"].iloc[0])
+    heading = f"Mean {metric} after {table['t'].iloc[0]:,} steps, over {seeds:,} seed{'s' * (seeds > 1)}"
+    rows = pd.DataFrame(columns, table.index).reset_index()
+    cells = [list(rows.columns), *rows.astype(str).to_numpy().tolist()]
+    return f"{heading}\n\n{aligned(cells, right_from=table.index.nlevels)}"
+
+
+def _cell(value: Any, is_measured: bool) -> str:
+    return readable(value) if is_measured else plain(value)
+
+
+def _export(table: pd.DataFrame, arguments: argparse.Namespace) -> None:
+    for write, path in ((rg.to_csv, arguments.csv), (rg.to_latex, arguments.latex)):
+        if path is not None:
+            write(table, path)
+            print(f"Wrote {path}")
+
+
+def _called(function: Callable[..., Any], dataset: xr.Dataset, arguments: argparse.Namespace, **more: Any) -> Any:
+    """A flag that the function cannot take is refused, and never ignored. `--best` also takes a metric and a time."""
+    parameters = inspect.signature(function).parameters
+    doer = (
+        f"--kind {arguments.kind}"
+        if "kind" in arguments
+        else "a CSV file"
+        if function is rg.to_csv
+        else arguments.command
+    )
+    for name in arguments.options:
+        if name not in parameters and not (arguments.best and name in ("metric", "t")):
+            raise ValueError(f"{doer} takes no --{_flag(name)}")
+    if "size" in parameters and "size" not in arguments.options:
+        raise ValueError(f"{doer} needs --size: states, actions, diameter or a number for each environment")
+    return function(dataset, **{name: x for name, x in arguments.options.items() if name in parameters}, **more)
+
+
+def _flag(name: str) -> str:
+    return {"colors": "color", "linestyles": "linestyle"}.get(name, name).replace("_", "-")
+
+
+def _loaded(arguments: argparse.Namespace) -> xr.Dataset:
+    """With the new names of `--rename`, which all other flags then use."""
+    dataset = rg.load(arguments.study)
+    names = {dim: [plain(x) for x in np.ravel(dataset[dim])] for dim in ("learner", "env") if dim in dataset.coords}
+    renamed = {one_of("label", old, [x for each in names.values() for x in each]): new for old, new in arguments.rename}
+    for dim, labels in names.items() if renamed else ():
+        if len(set(labels := [renamed.get(label, label) for label in labels])) < len(labels):
+            raise ValueError(f"--rename gives two labels along {dim} the same name: {', '.join(labels)}")
+        dataset = dataset.assign_coords({dim: labels if dim in dataset.dims else labels[0]})
+    return dataset
+
+
+def _selected(dataset: xr.Dataset, arguments: argparse.Namespace) -> xr.Dataset:
+    for dim, *wanted in arguments.select:
+        one_of("dimension", dim, [each for each in case_dims(dataset) if each in dataset.dims])
+        labels = [plain(label) for label in dataset[dim].to_numpy()]
+        typed = [plain(float(each)) if dataset[dim].dtype.kind in "iuf" else each for each in wanted]
+        dataset = dataset.isel({dim: [labels.index(one_of(dim, each, labels)) for each in dict.fromkeys(typed)]})
+    if not arguments.best:
+        if arguments.choose_on is not None:
+            raise ValueError("--choose-on goes with --best")
+        return dataset
+    criterion = {name: value for name, value in arguments.options.items() if name in ("metric", "t")}
+    return rg.at_best(dataset, arguments.best, choose_on=arguments.choose_on, **criterion)

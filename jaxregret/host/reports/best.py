@@ -1,0 +1,58 @@
+"""Each learner at its best point of a grid, chosen on some seeds and reported on the others."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from jaxregret.core.checks import count, one_of
+from jaxregret.host.reports.cases import environment_dims
+from jaxregret.host.reports.selection import CHOSEN, at_time, chosen, grid_dims
+
+
+def at_best(
+    dataset: xr.Dataset,
+    parameters: str | Sequence[str],
+    metric: str = "regret",
+    *,
+    choose_on: int | None = None,
+    t: int | None = None,
+) -> xr.Dataset:
+    """The study with each learner, in each environment, at the value of a parameter that gives it the lowest mean.
+
+    The first seeds choose, and the result holds only the others. The least of several noisy means is too low, so a
+    choice that is reported on its own seeds flatters the learner.
+
+    Args:
+        dataset: a study with a grid from `vary`.
+        parameters: a parameter of the learners, such as "scale", or several to choose together.
+        metric, t: what to minimise, as in `summary`. A value with a NaN run is chosen only if all have one.
+        choose_on: the number of seeds that choose. By default half.
+
+    Returns:
+        A study without those dimensions, for tables and plots. Each has become a coordinate that holds the choices,
+        which `summary` shows. It is NaN, or empty, for a learner that ignores the parameter.
+
+    >>> regret = [[[5, 5, 5, 5], [1, 2, 3, 4]]]
+    >>> labels = {"learner": ["ucrl2"], "scale": [1.0, 0.1], "seed": range(4), "t": 100}
+    >>> best = at_best(xr.Dataset({"regret": (("learner", "scale", "seed"), regret)}, labels), "scale")
+    >>> best["scale"].item(), best["regret"].values.tolist()
+    (0.1, [[3, 4]])
+    """
+    values, _ = at_time(dataset, metric, t)
+    names = [parameters] if isinstance(parameters, str) else list(parameters)
+    for name in names or [""]:
+        if one_of("parameter of the grid", name, grid_dims(dataset)) in environment_dims(dataset):
+            raise ValueError(f"{name} changes the environment, so a learner cannot choose it")
+    seeds = values.sizes["seed"]
+    choosing = seeds // 2 if choose_on is None else count("choose_on", choose_on)
+    if not 0 < choosing < seeds:
+        raise ValueError(f"some seeds must choose and others report, but {choosing:,} of {seeds:,} would choose")
+
+    values = values.squeeze([dim for dim in values.dims if dim not in dataset.dims], drop=True)
+    means = values.isel(seed=slice(choosing)).astype(float).mean("seed", skipna=False)
+    best = dataset.isel(seed=slice(choosing, None)).isel(means.fillna(np.inf).argmin(names))
+    for name in names:
+        is_ignored = (values == values.isel({name: 0}, drop=True)).all([*names, "seed"]) & (values.sizes[name] > 1)
+        best.coords[name] = best[name].where(~is_ignored, np.nan if best[name].dtype.kind in "iuf" else "").variable
+    return best.assign_attrs({CHOSEN: "/".join([*chosen(dataset), *names])})

@@ -1,0 +1,71 @@
+"""The cases of a study, with their names: the panels and curves of a plot, or the rows and columns of a table."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from jaxregret.core.checks import one_of
+from jaxregret.host.reports.labels import GREEK_NAMES, plain
+from jaxregret.host.reports.selection import ENV_VARIABLES, grid_dims
+
+_OWNERS = ("env", "learner")
+
+
+class Case(NamedTuple):
+    """A position along some dimensions, the name that tells it from the others, and its learner's if it has one."""
+
+    where: dict[str, int]
+    name: str
+    learner: str | None
+
+
+def cases(values: xr.DataArray, dims: Sequence[str], order: Sequence[str] = (), math: bool = False) -> list[Case]:
+    """Each combination along `dims`. A learner or environment that ignores a parameter appears once, not repeated."""
+    owners, grid = [dim for dim in dims if dim in _OWNERS], [dim for dim in dims if dim not in _OWNERS]
+    indices = {dim: range(values.sizes[dim]) for dim in values.dims} | {"learner": learner_order(values, order)}
+    found = []
+    for owner in _positions({dim: indices[dim] for dim in owners}):
+        names = {dim: plain(values[dim].to_numpy()[index]) for dim, index in owner.items() if dim in values.coords}
+        ignored = [dim for dim in grid if values.sizes[dim] > 1 and is_constant(values.isel(owner), dim)]
+        for point in _positions({dim: [0] if dim in ignored else indices[dim] for dim in grid}):
+            settings = [
+                _setting(dim, None if dim in ignored else values[dim].to_numpy()[index], math)
+                for dim, index in point.items()
+            ]
+            found.append(Case(owner | point, ", ".join([*names.values(), *settings]), names.get("learner")))
+    return found
+
+
+def learner_order(values: xr.DataArray, order: Sequence[str]) -> list[int]:
+    """The positions of the learners: first those that are named, and then the rest."""
+    names = [plain(label) for label in values["learner"].to_numpy()]
+    first = [
+        names.index(one_of("learner", plain(name), names)) for name in ([order] if isinstance(order, str) else order)
+    ]
+    return list(dict.fromkeys([*first, *range(len(names))]))
+
+
+def environment_dims(dataset: xr.Dataset) -> list[str]:
+    """`env`, and the parameters of the grid that change the environment."""
+    facts = [dataset[name] for name in ENV_VARIABLES if name in dataset.variables]
+    changing = [dim for dim in grid_dims(dataset) if any(dim in x.dims and not is_constant(x, dim) for x in facts)]
+    return ["env", *changing]
+
+
+def is_constant(values: xr.DataArray, dim: str) -> bool:
+    first, *others = np.moveaxis(values.to_numpy(), values.dims.index(dim), 0)
+    return all(np.array_equal(first, other, equal_nan=values.dtype.kind == "f") for other in others)
+
+
+def _setting(name: str, value: object, math: bool) -> str:
+    is_symbol = math and name in GREEK_NAMES
+    if value is None:
+        return rf"any $\{name}$" if is_symbol else f"any {name}"
+    return rf"$\{name} = {plain(value)}$" if is_symbol and not isinstance(value, str) else f"{name}={plain(value)}"
+
+
+def _positions(indices: dict[str, Sequence[int]]) -> list[dict[str, int]]:
+    return [dict(zip(indices, each, strict=True)) for each in itertools.product(*indices.values())]
