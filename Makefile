@@ -4,7 +4,7 @@ TESTS ?=
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test test-slow test-all lint benchmark notebooks
+.PHONY: demo test test-slow test-all lint benchmark notebooks docs
 
 demo: $(VENV)/.installed
 	$(BIN)/jaxregret run --env riverswim:6 --learner ucrl --learner ucrl2:delta=0.05 \
@@ -29,6 +29,9 @@ benchmark: $(VENV)/.installed-test
 
 notebooks: $(VENV)/.installed-notebooks
 	$(BIN)/python scripts/run_notebooks.py
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/python -m mkdocs build --strict
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jaxregret needs Python 3.11 or newer: make PYTHON=python3.13 ...")'

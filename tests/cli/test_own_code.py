@@ -75,7 +75,8 @@ def test_a_saved_study_runs_no_code_until_it_is_named(tmp_path):
 def test_a_grid_goes_to_those_that_leave_its_argument_open():
     made = request(
         "--env mine.py:river --env riverswim:5 --learner ucrl2 --learner ucrl2:scale=2 --learner uniform "
-        "--vary states=3,4 --vary scale=[0.1,1] --measure epsilon_regret:epsilon=0.1 --measure epsilon_regret:epsilon=0.2"
+        "--vary states=3,4 --vary scale=[0.1,1] --measure epsilon_regret:epsilon=0.1 "
+        "--measure epsilon_regret:epsilon=0.2"
     )
     assert [mdp.num_states for mdp in made.examples] == [3, 4, 5, 5]
     names = ["ucrl2, scale=0.1", "ucrl2, scale=1", "ucrl2:scale=2", "uniform"]

@@ -3,7 +3,7 @@
 The fenced blocks of a page run in order, in one namespace and one empty folder:
 
 - python: a comment after `print(...)` that starts with a digit or a bracket is what it prints, to the digits shown.
-- toml and csv: written to the file that the comment in their first line names.
+- toml, csv, text, and python whose first line is a comment with the name of a file: written to that file.
 - sh: `jaxregret` is called. Of `make` and `python`, only what they name must exist.
 """
 
@@ -82,13 +82,13 @@ def run_page(page):
     assert 2 * len(blocks) == text.count("```"), "a block is fenced in a way that this test would miss"
     for block in blocks:
         language, code = block[1], cut_down(block[2])
-        if language == "python":
+        if file := re.match(r"# (\S+\.\w+)\n", code):
+            Path(file[1]).write_text(code, encoding="utf-8")
+        elif language == "python":
             run_python(code, page, text.count("\n", 0, block.start(2)) + 1, namespace)
-        elif language == "sh":
-            run_shell(code)
         else:
-            assert language in ("toml", "csv"), f"there is no way to check a block of {language!r}"
-            Path(re.match(rf"# (\S+\.{language})\n", code)[1]).write_text(code, encoding="utf-8")
+            assert language == "sh", f"there is no way to check a block of {language!r}"
+            run_shell(code)
 
 
 @pytest.mark.slow
