@@ -23,7 +23,8 @@ class Noise(PyTree, abc.ABC):
     """A law of mean 0, in the MDP's reward units. Each field is one number, or an [S, A] table with one for each pair.
 
     >>> import jaxregret as rg
-    >>> class Laplace(Noise):
+    >>> import jax
+    >>> class Laplace(rg.noise.Noise):
     ...     scale: float
     ...
     ...     def draw(self, key):
@@ -80,7 +81,7 @@ def gaussian(scale: ArrayLike = 1.0) -> Noise:
         scale: the standard deviation, in the MDP's reward units: one number, or an [S, A] table.
 
     >>> import jaxregret as rg
-    >>> rg.envs.riverswim(6, noise=gaussian(0.5))
+    >>> rg.envs.riverswim(6, noise=rg.noise.gaussian(0.5))
     MDP(states=6, actions=2, noise=Gaussian)
     """
     return Gaussian(numbers("scale", scale, "[0, inf)"))
@@ -93,7 +94,8 @@ def student(df: ArrayLike, scale: ArrayLike = 1.0) -> Noise:
         df: the degrees of freedom, which must exceed 1 for there to be a mean: one number, or an [S, A] table.
         scale: multiplies the variable, in the MDP's reward units: the same.
 
-    >>> student(3, scale=0.5)
+    >>> import jaxregret as rg
+    >>> rg.noise.student(3, scale=0.5)
     Student(df=3.0, scale=0.5)
     """
     return Student(numbers("df", df, "(1, inf)"), numbers("scale", scale, "[0, inf)"))

@@ -45,6 +45,14 @@ def check_learner(learner: Learner, *, mdp: Problem | None = None, skip: Collect
             and one action, is then left out. By default an ergodic MDP with 3 states and 3 actions, in which state 1
             lacks action 0 and state 2 lacks action 1. It may be an `Episodic` or a `ShortestPath` of one MDP.
         skip: rules that are not meant to hold, such as "symmetry" for a learner that breaks ties by position.
+
+    >>> import jaxregret as rg
+    >>> class Misspelt(rg.learners.Learner):
+    ...     def act(self, memory, experience, key): ...
+    ...     def should_re_plan(self, memory, experience, transition): ...
+    >>> rg.testing.check_learner(Misspelt())  # a sound learner passes in silence
+    Traceback (most recent call last):
+    AssertionError: Misspelt breaks the rule 'spelling': it has no should_replan, and the engine never calls its ...
     """
     if mdp is not None and mdp_of(require_problem(mdp)).batch_shape:
         raise ValueError(f"check_learner takes one MDP, got {mdp!r}")

@@ -34,6 +34,12 @@ class Bound:
             and "rate" if an unknown factor has been set to 1, so that only the shape means anything.
         quantity: what is bounded: "regret", in the MDP's reward units, or a count of "epochs" or "steps".
         tuned: whether the learner must be tuned to the horizon, so that the bound holds at the end of a run alone.
+
+    >>> import jaxregret as rg
+    >>> rg.bounds.ucrl2.label
+    'UCRL2: upper bound, explicit constant'
+    >>> rg.bounds.ucrl2(rg.envs.gadget(), [100, 1000]).shape  # a value for each horizon
+    (2,)
     """
 
     def __init__(

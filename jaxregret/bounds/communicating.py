@@ -14,7 +14,12 @@ from jaxregret.model.mdp import MDP
 
 @bound("UCRL", "upper", "rate")
 def ucrl(mdp: MDP, horizon: jax.Array) -> jax.Array:
-    """The talk's final bound: the expected regret of `ucrl` is of order R D S √(S A T log T)."""
+    """The talk's final bound: the expected regret of `ucrl` is of order R D S √(S A T log T).
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.bounds.ucrl(rg.envs.gadget(), 100):.0f}")  # 10 · 2 √(2 · 2 T log T)
+    858
+    """
     size = mdp.num_states * math.sqrt(mdp.num_states * mdp.num_actions)
     return reward_unit(mdp) * _diameter(mdp) * size * jnp.sqrt(horizon * log_time(horizon))
 
@@ -24,6 +29,11 @@ def ucrl2(mdp: MDP, horizon: jax.Array, *, delta: Number = 0.05) -> jax.Array:
     """With probability 1 − δ, UCRL2's regret is at most 34 R D S √(A T log(T / δ)) at all T.
 
     Jaksch, Ortner and Auer 2010, Theorem 2. On RiverSwim-6 it is above the trivial bound R T until T is about 4e8.
+
+    >>> import jaxregret as rg
+    >>> gadget = rg.envs.gadget()  # S = A = 2 and D = 10
+    >>> print(f"{rg.bounds.ucrl2(gadget, 1e6, delta=0.05):.3g}")  # still above the trivial bound, T
+    3.94e+06
     """
     confidence = log_time(horizon) - jnp.log(number("delta", delta, "(0, 1)"))
     return 34 * reward_unit(mdp) * _diameter(mdp) * mdp.num_states * jnp.sqrt(mdp.num_actions * horizon * confidence)
@@ -35,6 +45,11 @@ def minimax(mdp: MDP, horizon: jax.Array) -> jax.Array:
 
     Jaksch, Ortner and Auer 2010, Theorem 5, with the constant as published. It needs S, A ≥ 10 and D ≥ 20 log_A S,
     and is NaN for T < D S A. `minimax_rate` has none of these conditions.
+
+    >>> import jaxregret as rg
+    >>> hard = rg.envs.lower_bound(10, 10, delta=0.04)  # its diameter is 52
+    >>> print(f"{rg.bounds.minimax(hard, 1e6):.0f}")  # 0.015 √(52 · 10 · 10 · T)
+    1082
     """
     states, actions = mdp.num_states, mdp.num_actions
     if min(states, actions) < 10:
@@ -52,7 +67,12 @@ def minimax(mdp: MDP, horizon: jax.Array) -> jax.Array:
 
 @bound("Minimax", "lower", "rate")
 def minimax_rate(mdp: MDP, horizon: jax.Array) -> jax.Array:
-    """R √(D S A T): the order of any learner's regret on the hardest MDP with this S, A and D."""
+    """R √(D S A T): the order of any learner's regret on the hardest MDP with this S, A and D.
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.bounds.minimax_rate(rg.envs.gadget(), 1000):.0f}")  # √(10 · 2 · 2 · 1000)
+    200
+    """
     return reward_unit(mdp) * jnp.sqrt(_diameter(mdp) * mdp.num_states * mdp.num_actions) * jnp.sqrt(horizon)
 
 

@@ -16,8 +16,8 @@ def epochs(mdp: MDP, horizon: jax.Array) -> jax.Array:
 
     Jaksch, Ortner and Auer 2010. The talk's formula lacks the 8, and fails even for S = A = 1.
 
-    >>> from jaxregret.envs import bandit
-    >>> print(f"{epochs(bandit([0.9, 0.8]), 256):.0f}")
+    >>> import jaxregret as rg
+    >>> print(f"{rg.bounds.epochs(rg.envs.bandit([0.9, 0.8]), 256):.0f}")
     20
     """
     pairs = mdp.num_states * mdp.num_actions
@@ -34,6 +34,10 @@ def kakade(mdp: MDP, horizon: jax.Array, *, epsilon: Number, max_policies: int =
     Args:
         epsilon: ε, in the MDP's reward units.
         max_policies: the most policies to enumerate for the mixing time. An MDP with more is refused.
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.bounds.kakade(rg.envs.gadget(), 1e6, epsilon=0.1):.3g}")  # 2² · 2 · (25 / 0.1)³
+    1.25e+08
     """
     mixing = mixing_time(mdp, epsilon=epsilon, max_policies=max_policies)
     is_known = assume(

@@ -17,7 +17,12 @@ from jaxregret.model.mdp import MDP
 def burnetas_katehakis(
     mdp: MDP, horizon: jax.Array, *, known_rewards: bool = True, known_support: bool = False
 ) -> jax.Array:
-    """`exact.burnetas_katehakis_constant`, with the same options, times log T. Their index policy reaches it."""
+    """`exact.burnetas_katehakis_constant`, with the same options, times log T. Their index policy reaches it.
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.bounds.burnetas_katehakis(rg.envs.gadget(), 10_000):.0f}")  # 0.2 log T / KL(0.1, 0.15)
+    169
+    """
     applies = assume_kind(mdp, Kind.ERGODIC)
     constant = burnetas_katehakis_constant(mdp, known_rewards=known_rewards, known_support=known_support)
     return applies * constant * jnp.log(horizon)
@@ -25,7 +30,12 @@ def burnetas_katehakis(
 
 @bound("Burnetas-Katehakis", "upper", "rate")
 def burnetas_katehakis_rate(mdp: MDP, horizon: jax.Array) -> jax.Array:
-    """S A (R T_hit^*)² log T / Φ: the talk's estimate of the regret of their index policy, for large T."""
+    """S A (R T_hit^*)² log T / Φ: the talk's estimate of the regret of their index policy, for large T.
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.bounds.burnetas_katehakis_rate(rg.envs.gadget(), 100):.0f}")  # 4 · 10² log T / 0.2
+    9210
+    """
     applies, pairs = assume_kind(mdp, Kind.ERGODIC), mdp.num_states * mdp.num_actions
     reach = reward_unit(mdp) * at_least_one(optimal_hitting_time(mdp))
     return applies * pairs * reach**2 * log_time(horizon) / bellman_gap(mdp)
@@ -39,6 +49,11 @@ def auer_ortner(mdp: MDP, horizon: jax.Array, *, epsilon: Number | None = None) 
 
     Args:
         epsilon: if given, it takes the place of Δ, and the bound is on the regret against the gain less ε.
+
+    >>> import jaxregret as rg
+    >>> early, late = rg.bounds.auer_ortner(rg.envs.gadget(), [1e3, 1e9]).tolist()
+    >>> round(late / early, 1)  # it grows like log T
+    3.0
     """
     applies, unit = assume_kind(mdp, Kind.ERGODIC), reward_unit(mdp)
     gap = gain_gap(mdp, max_policies=0) if epsilon is None else number("epsilon", epsilon, "(0, inf)")
@@ -52,6 +67,10 @@ def two_thirds(mdp: MDP, horizon: jax.Array) -> jax.Array:
     """The expected regret of `ucrl` is of order R T_hit^max (S⁵ A log T)^(1/3) T^(2/3), whatever the gap.
 
     It is the leading term of `auer_ortner` plus ε T, at the best ε. The talk shows only its dependence on T.
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.bounds.two_thirds(rg.envs.gadget(), 1000):.0f}")  # 10 (2⁵ · 2 log T)^(1/3) T^(2/3)
+    7618
     """
     applies, hitting = assume_kind(mdp, Kind.ERGODIC), at_least_one(worst_hitting_time(mdp))
     return applies * reward_unit(mdp) * hitting * jnp.cbrt(_size(mdp) * log_time(horizon)) * horizon ** (2 / 3)

@@ -13,7 +13,15 @@ _LINE_WIDTH = 88
 
 
 def static(*, default: Any = dataclasses.MISSING) -> Any:
-    """Mark a field as a structural choice: it must be hashable, and each new value compiles anew."""
+    """Mark a field as a structural choice: it must be hashable, and each new value compiles anew.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> class Shaped(rg.ingredients.HoeffdingRewards):
+    ...     shape: str = rg.ingredients.static(default="root")
+    >>> jax.tree.leaves(Shaped(delta=0.1, scale=2.0, shape="log"))  # only the numbers are traced
+    [0.1, 2.0]
+    """
     return dataclasses.field(default=default, metadata={"static": True})
 
 

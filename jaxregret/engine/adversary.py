@@ -37,6 +37,12 @@ class AdversarialRun(PyTree):
         regret: [K] the total reward of the arm that is best up to that time, less the learner's. It can be negative.
         visits: [A] how often each arm was played in all.
         status: [] the bits of `Status`. Traced rewards outside their range set MDP_NOT_SOLVED.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> run = rg.simulate_adversarial([[1, 0], [1, 0], [0, 1]], rg.learners.fixed([1]), jax.random.key(0))
+    >>> run.regret.tolist(), run.visits.tolist()  # arm 0 would have earned 2 in all, and arm 1 earned 1
+    ([1.0, 2.0, 1.0], [0, 3])
     """
 
     regret: jax.Array
@@ -75,7 +81,8 @@ def simulate_adversarial(
         reward_range: (low, high), which must hold every reward.
 
     >>> import jaxregret as rg
-    >>> run = simulate_adversarial([[1, 0], [1, 0], [0, 1]], rg.learners.fixed([1]), jax.random.key(0))
+    >>> import jax
+    >>> run = rg.simulate_adversarial([[1, 0], [1, 0], [0, 1]], rg.learners.fixed([1]), jax.random.key(0))
     >>> run.times, run.regret
     (array([1, 2, 3]), Array([1., 2., 1.], dtype=float32))
     """

@@ -48,7 +48,8 @@ class Agent:
         status: has `Status.PLANNER_NOT_CONVERGED` if a plan fell short.
 
     >>> import jaxregret as rg
-    >>> agent = Agent(rg.learners.fixed([1, 0]), jax.random.key(0), states=2, actions=2)
+    >>> import jax
+    >>> agent = rg.Agent(rg.learners.fixed([1, 0]), jax.random.key(0), states=2, actions=2)
     >>> agent.act(0)
     1
     >>> agent.observe(0.5, 1)

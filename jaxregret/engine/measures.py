@@ -25,6 +25,15 @@ class View:
         mdp: the true MDP, or the setting.
         solution: what `solve` gives for it.
         key: the key of the run.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> class Tried(rg.measures.Measure):
+    ...     def read(self, notes, view):
+    ...         return (view.experience.visits > 0).sum()  # how many pairs were played
+    >>> bandit, learner = rg.envs.bandit([0.75, 0.25], noise="none"), rg.learners.fixed([1])
+    >>> rg.simulate(bandit, learner, jax.random.key(0), horizon=4, measures={"n": Tried()}).measures["n"].tolist()
+    [1, 1, 1, 1]
     """
 
     experience: Experience
@@ -53,7 +62,8 @@ class Measure(PyTree):
     All its methods are optional. For a measure without notes, a function of the `View` will do.
 
     >>> import jaxregret as rg
-    >>> class Arrivals(Measure):
+    >>> import jax
+    >>> class Arrivals(rg.measures.Measure):
     ...     def init(self, view):
     ...         return 0
     ...

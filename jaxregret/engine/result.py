@@ -14,7 +14,21 @@ from jaxregret.exact.report import counted, printed, spread
 
 
 class Status(enum.IntFlag):
-    """What went wrong in a run, as bits. `Status(int(run.status))` names them; 0 means nothing did."""
+    """What went wrong in a run, as bits. `Status(int(run.status))` names them; 0 means nothing did.
+
+    Attributes:
+        PLANNER_NOT_CONVERGED: in some epoch the planner stopped short of the policy that the learner defines.
+        INVALID_ACTION: the learner chose an action that is masked or does not exist, so the regret is NaN.
+        MDP_NOT_SOLVED: the MDP is invalid, its gain was not found, or its rewards overflowed, so the regret is NaN.
+        LEAP_NOT_EXACT: with `leap=True`, a leap overshot a limit, as fewer than one in 1e11 do, so the regret is NaN.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> bandit = rg.envs.bandit([0.75, 0.25], noise="none")
+    >>> run = rg.simulate(bandit, rg.learners.fixed([1]), jax.random.key(0), horizon=4)
+    >>> rg.Status(int(run.status)), rg.Status(3).name
+    (<Status.OK: 0>, 'PLANNER_NOT_CONVERGED|INVALID_ACTION')
+    """
 
     OK = 0
     PLANNER_NOT_CONVERGED = 1
@@ -81,6 +95,13 @@ class Run(PyTree):
         status: [] the bits of `Status`.
         trajectory: every step, if it was asked for.
         measures: the result of each measure that was asked for, by name.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> bandit = rg.envs.bandit([0.75, 0.25], noise="none")
+    >>> run = rg.simulate(bandit, rg.learners.fixed([1]), jax.random.key(0), horizon=4)
+    >>> run.times.tolist(), run.regret.tolist(), run.visits.tolist()  # the worse arm loses 0.5 a step
+    ([1, 2, 3, 4], [0.5, 1.0, 1.5, 2.0], [[0, 4]])
     """
 
     regret: jax.Array

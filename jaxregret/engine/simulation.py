@@ -61,7 +61,8 @@ def simulate(
             the recorded times. Unless x64 is on, its arrays are NumPy's, or float32 inside your own jit.
 
     >>> import jaxregret as rg
-    >>> run = simulate(rg.envs.riverswim(6), rg.learners.ucrl2(), jax.random.key(0), horizon=1000, times=[10, 100])
+    >>> import jax
+    >>> run = rg.simulate(rg.envs.riverswim(6), rg.learners.ucrl2(), jax.random.key(0), horizon=1000, times=[10, 100])
     >>> run.times, run.regret.shape, int(run.visits.sum())
     (array([  10,  100, 1000]), (3,), 1000)
     """
@@ -97,8 +98,9 @@ def sweep(
     The results have the batch's axes first and the keys' axes next. On a CPU it uses one core; `study` uses all.
 
     >>> import jaxregret as rg
+    >>> import jax
     >>> mdps = jax.vmap(rg.envs.dirichlet)(jax.random.split(jax.random.key(0), 3))
-    >>> sweep(mdps, rg.learners.uniform(), jax.random.split(jax.random.key(1), 8), horizon=1000).regret.shape
+    >>> rg.sweep(mdps, rg.learners.uniform(), jax.random.split(jax.random.key(1), 8), horizon=1000).regret.shape
     (3, 8, 100)
     """
     with in_double_precision(leap):

@@ -33,6 +33,12 @@ class LearnedPolicy(PyTree):
         visits: [S, A] how they were shared among the pairs.
         error: [] the learner's bound on what the policy loses from the start, in the units of its `epsilon`.
         certified: [] whether that bound is at most `epsilon`. False if the samples ran out or the MDP is invalid.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> found = rg.learn_policy(rg.envs.riverswim(6), rg.learners.fiechter(epsilon=0.5), jax.random.key(0))
+    >>> bool(found.certified), bool(found.error <= 0.5), bool(found.visits.sum() == found.samples)
+    (True, True, True)
     """
 
     policy: jax.Array
@@ -63,7 +69,8 @@ def learn_policy(
         schedule: as in `simulate`.
 
     >>> import jaxregret as rg
-    >>> found = learn_policy(rg.envs.riverswim(6), rg.learners.fiechter(epsilon=0.5), jax.random.key(0))
+    >>> import jax
+    >>> found = rg.learn_policy(rg.envs.riverswim(6), rg.learners.fiechter(epsilon=0.5), jax.random.key(0))
     >>> found.policy.shape, bool(found.certified)
     ((10, 6), True)
     """

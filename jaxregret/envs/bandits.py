@@ -18,7 +18,8 @@ def bandit(means: ArrayLike | Sequence[Number] = (0.9, 0.8), *, noise: str | Noi
         means: [A] the mean reward of each arm, in [0, 1].
         noise: as in `MDP.from_arrays`.
 
-    >>> bandit([0.9, 0.8, 0.5])
+    >>> import jaxregret as rg
+    >>> rg.envs.bandit([0.9, 0.8, 0.5])
     MDP(states=1, actions=3, noise='bernoulli')
     """
     arms = floats("means", means)

@@ -17,7 +17,8 @@ def six_arms(*, noise: str | Noise = "none") -> MDP:
     and pays (50, 133, 300, 800, 1660, 6000)[i], and the other actions return to the hub. In room 1, only action 4
     returns, and all the others stay and pay 50.
 
-    >>> six_arms()
+    >>> import jaxregret as rg
+    >>> rg.envs.six_arms()
     MDP(states=7, actions=6, noise='none')
     """
     transitions, rewards = np.zeros((7, 6, 7)), np.zeros((7, 6))
@@ -39,7 +40,8 @@ def three_state(delta: Number = 0.005, *, noise: str | Noise = "none") -> MDP:
         delta: δ. At 0, state 1 cannot be reached and the diameter is infinite.
         noise: as in `MDP.from_arrays`.
 
-    >>> three_state().mask.tolist()
+    >>> import jaxregret as rg
+    >>> rg.envs.three_state().mask.tolist()
     [[True, False], [True, False], [True, True]]
     """
     delta = number("delta", delta, "[0, 1]")

@@ -19,7 +19,8 @@ from jaxregret.noise import Noise, gaussian
 def episodic_riverswim(states: int = 6, *, length: int = 20, noise: str | Noise = "none") -> Episodic:
     """RiverSwim in episodes, as in Osband, Russo and Van Roy (2013).
 
-    >>> episodic_riverswim()
+    >>> import jaxregret as rg
+    >>> rg.envs.episodic_riverswim()
     Episodic(states=6, actions=2, length=20)
     """
     return Episodic(riverswim(states, noise=noise), length=length)
@@ -34,7 +35,8 @@ def chain(states: int = 10, *, noisy: bool = True) -> Episodic:
         states: n.
         noisy: whether that reward, and the 0 for going left in the first state, have standard normal noise.
 
-    >>> chain(5, noisy=False)
+    >>> import jaxregret as rg
+    >>> rg.envs.chain(5, noisy=False)
     Episodic(states=5, actions=2, length=5)
     """
     states = count("states", states, minimum=2)
@@ -58,7 +60,9 @@ def deep_sea(key: jax.Array, size: int = 10, *, windy: bool = False) -> Episodic
         size: n.
         windy: whether right stays in its column with probability 1/n, and the two bottom corners have normal noise.
 
-    >>> deep_sea(jax.random.key(0), 4)
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> rg.envs.deep_sea(jax.random.key(0), 4)
     Episodic(states=16, actions=2, length=4)
     """
     size = count("size", size, minimum=2)
@@ -90,7 +94,8 @@ def episodic_grid(
         length: H.
         ends: whether the step that pays ends the episode. It then leads to one more state, which is terminal.
 
-    >>> episodic_grid(10, 5, success=0.85, length=100, ends=True)  # that of Ménard et al.
+    >>> import jaxregret as rg
+    >>> rg.envs.episodic_grid(10, 5, success=0.85, length=100, ends=True)  # that of Ménard et al.
     Episodic(states=51, actions=4, length=100)
     """
     shape, success = (
@@ -138,7 +143,8 @@ def episodic_lower_bound(
         epsilon: ε.
         best: which of the M instances, counting by stage, then leaf, then action.
 
-    >>> episodic_lower_bound(2, actions=3)
+    >>> import jaxregret as rg
+    >>> rg.envs.episodic_lower_bound(2, actions=3)
     Episodic(states=7, actions=3, length=12, staged)
     """
     depth, actions = count("depth", depth), count("actions", actions, minimum=2)

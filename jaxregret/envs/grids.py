@@ -42,7 +42,8 @@ def grid(layout: str | Sequence[str] = "S../.../..G", *, slip: Number = 0.3, noi
         slip: the probability that a move goes wrong: a third each for staying put and for the two sides.
         noise: as in `MDP.from_arrays`.
 
-    >>> grid('''
+    >>> import jaxregret as rg
+    >>> rg.envs.grid('''
     ...     S.#
     ...     ..G
     ... ''')
@@ -66,12 +67,22 @@ def grid(layout: str | Sequence[str] = "S../.../..G", *, slip: Number = 0.3, noi
 
 
 def two_room(*, slip: Number = 0.3, noise: str | Noise = "none") -> MDP:
-    """Two rooms joined by one door, with 55 states (Bourel, Maillard and Talebi 2020). See `grid`."""
+    """Two rooms joined by one door, with 55 states (Bourel, Maillard and Talebi 2020). See `grid`.
+
+    >>> import jaxregret as rg
+    >>> rg.envs.two_room(slip=0.1)
+    MDP(states=55, actions=4, noise='none')
+    """
     return grid(_TWO_ROOM, slip=slip, noise=noise)
 
 
 def four_room(*, slip: Number = 0.3, noise: str | Noise = "none") -> MDP:
-    """Four small rooms, with 20 states (Bourel, Maillard and Talebi 2020). See `grid`."""
+    """Four small rooms, with 20 states (Bourel, Maillard and Talebi 2020). See `grid`.
+
+    >>> import jaxregret as rg
+    >>> rg.envs.four_room(slip=0.1)
+    MDP(states=20, actions=4, noise='none')
+    """
     return grid(_FOUR_ROOM, slip=slip, noise=noise)
 
 

@@ -15,7 +15,8 @@ def gadget(delta: Number = 0.1, epsilon: Number = 0.05, *, actions: int = 2, noi
     The exception is the last action in state 0, which does so with probability δ + ε. The optimal gain is
     (δ + ε) / (2δ + ε), the other actions in state 0 have the gap ε / (2δ + ε), and the diameter is 1/δ.
 
-    >>> gadget(0.25, 0.25).transitions[0].tolist()
+    >>> import jaxregret as rg
+    >>> rg.envs.gadget(0.25, 0.25).transitions[0].tolist()
     [[0.75, 0.25], [0.5, 0.5]]
     """
     actions = count("actions", actions)
@@ -41,7 +42,8 @@ def lower_bound(
         epsilon: ε.
         noise: as in `MDP.from_arrays`.
 
-    >>> lower_bound(10, 5)
+    >>> import jaxregret as rg
+    >>> rg.envs.lower_bound(10, 5)
     MDP(states=10, actions=5, noise='none')
     """
     states, actions = count("states", states, minimum=2), count("actions", actions, minimum=3)

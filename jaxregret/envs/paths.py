@@ -19,7 +19,8 @@ def shortest_path_grid(*, cost: Number = 1.0, slip: Number = 0.05) -> ShortestPa
         cost: of a step, but for the second cell of the second row, where it is 1. The paper calls it β.
         slip: the probability that a move takes one of the other three directions, and stays put if that is an edge.
 
-    >>> shortest_path_grid(cost=0.5)
+    >>> import jaxregret as rg
+    >>> rg.envs.shortest_path_grid(cost=0.5)
     ShortestPath(states=12, actions=4)
     """
     cost, slip, neighbours = number("cost", cost, "[0, 1]"), number("slip", slip, "[0, 1]"), grid_neighbours(_SHAPE)

@@ -33,7 +33,8 @@ def queue(
         holding_cost: the cost of one job for one step.
         noise: as in `MDP.from_arrays`.
 
-    >>> queue(10)
+    >>> import jaxregret as rg
+    >>> rg.envs.queue(10)
     MDP(states=11, actions=2, noise='none')
     """
     capacity = count("capacity", capacity)

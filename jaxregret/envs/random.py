@@ -20,7 +20,9 @@ def garnet(
     Each pair has `branching` distinct successors, chosen uniformly, with probabilities uniform on the simplex,
     and a mean reward uniform in [0, 1]. The result need not be communicating.
 
-    >>> jax.vmap(garnet)(jax.random.split(jax.random.key(0), 100))
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> jax.vmap(rg.envs.garnet)(jax.random.split(jax.random.key(0), 100))
     MDP(states=10, actions=2, noise='none', batch=(100,))
     """
     key, pairs = as_key(as_words(key)), (count("states", states), count("actions", actions))
@@ -55,6 +57,11 @@ def dirichlet(
 
     Entries are raised to at least 1e-9, so that a small concentration cannot break ergodicity by underflow.
     The draw for a given key may differ between versions of JAX.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> rg.envs.dirichlet(jax.random.key(0), states=2, actions=2, concentration=0.5)
+    MDP(states=2, actions=2, noise='none')
     """
     key, pairs = as_key(as_words(key)), (count("states", states), count("actions", actions))
     concentration = number("concentration", concentration, "(0, inf)")

@@ -51,7 +51,8 @@ def riverswim(
         forward, backward: the probabilities that a swimmer between the banks moves right, and is swept left, in place
             of the variant's. Staying takes the rest. They may be traced.
 
-    >>> riverswim(6).transitions[0, 1]
+    >>> import jaxregret as rg
+    >>> rg.envs.riverswim(6).transitions[0, 1]
     Array([0.4, 0.6, 0. , 0. , 0. , 0. ], dtype=float32)
     """
     river = _VARIANTS[one_of("variant", variant, _VARIANTS)]

@@ -11,7 +11,8 @@ def switching(*, noise: str | Noise = "none") -> MDP:
     text). The state that was visited less always looks better, so a learner that knows the transitions and plans
     exactly at every step goes stay, stay, switch for ever, and loses 1/6 a step. docs/talk.md runs it.
 
-    >>> switching().mean_rewards.tolist()
+    >>> import jaxregret as rg
+    >>> rg.envs.switching().mean_rewards.tolist()
     [[0.5, 0.0], [0.5, 0.0]]
     """
     return MDP.from_arrays(

@@ -56,6 +56,11 @@ class Analysis(ByState):
         stationary: [S] the share of time in each state under `policy`, from the start.
         discounted_values: [S] the optimal values for `discount`. `discounted_value` is their mean at the start.
         enumerated: [] whether there are at most `max_policies` deterministic policies.
+
+    >>> import jaxregret as rg
+    >>> found = rg.analyze(rg.envs.gadget(delta=0.1, epsilon=0.05))
+    >>> print(rg.exact.Kind(int(found.kind)).label, f"{found.span:.2f}")  # the span of the bias is 1 / (2δ + ε)
+    ergodic 4.00
     """
 
     kind: jax.Array
@@ -138,6 +143,11 @@ def analyze(
         discount: the discount of the discounted values.
         max_policies: the mixing time, and the gain gap of an MDP that is not ergodic, take O(S³) for each
             deterministic policy. With more policies than this, they are not computed.
+
+    >>> import jaxregret as rg
+    >>> found = rg.analyze(rg.envs.gadget(delta=0.1, epsilon=0.05))  # print it for the whole table
+    >>> print(f"{found.gain:.2f} {found.diameter:.2f}")  # (δ + ε) / (2δ + ε), and 1 / δ
+    0.60 10.00
     """
     ranges, limit = require_mdp(mdp).reward_range, checked_limit(max_policies)
     epsilon = jnp.ptp(ranges, axis=-1) / 10 if epsilon is None else number("epsilon", epsilon, "(0, inf)")

@@ -22,7 +22,7 @@ def plan_advantage(changing: Changing, times: Any) -> jax.Array:
 
     >>> import jaxregret as rg
     >>> river = rg.Changing([rg.envs.riverswim(6), rg.envs.riverswim(6, variant="bourel")], at=[1000])
-    >>> print(f"{plan_advantage(river, 1):.3f}")  # the small reward, less the first gain
+    >>> print(f"{rg.exact.plan_advantage(river, 1):.3f}")  # the small reward, less the first gain
     -0.424
     """
     if not isinstance(changing, Changing):

@@ -25,6 +25,11 @@ class DiscountedSolution(ByState):
             recurrent class, they lose no digits as γ nears 1.
         policy: [S] an optimal action for each state.
         converged: [] False if the iteration hit its limit or the MDP is invalid.
+
+    >>> import jaxregret as rg
+    >>> solution = rg.exact.solve_discounted(rg.envs.bandit([0.75, 0.25]), discount=0.5)
+    >>> print(solution.values, solution.q_values, solution.gaps)
+    [1.5] [[1.5 1. ]] [[0.  0.5]]
     """
 
     values: jax.Array
@@ -44,15 +49,21 @@ class DiscountedSolution(ByState):
 
 
 def solve_discounted(mdp: MDP, *, discount: Number) -> DiscountedSolution:
-    """Solve an MDP, or a batch, for the expected Σ γ^t r_t from t = 0, with a discount γ in [0, 1)."""
+    """Solve an MDP, or a batch, for the expected Σ γ^t r_t from t = 0, with a discount γ in [0, 1).
+
+    >>> import jaxregret as rg
+    >>> solution = rg.exact.solve_discounted(rg.envs.bandit([0.9, 0.8]), discount=0.99)
+    >>> print(solution.policy, f"{solution.values[0]:.2f}")  # 0.9 / (1 − γ)
+    [0] 90.00
+    """
     return _solve_discounted(mdp, **_split_discount(discount))._labelled_as(mdp)
 
 
 def discounted_values(mdp: MDP, policy: Any, *, discount: Number) -> jax.Array:
     """[S] the expected Σ γ^t r_t from each state, under [S] actions or [S, A] probabilities.
 
-    >>> from jaxregret.envs import bandit
-    >>> print(f"{discounted_values(bandit([0.9, 0.8]), [1], discount=0.99)[0]:.3f}")
+    >>> import jaxregret as rg
+    >>> print(f"{rg.exact.discounted_values(rg.envs.bandit([0.9, 0.8]), [1], discount=0.99)[0]:.3f}")
     80.000
     """
     return _values(mdp, policy=checked_policy(mdp, policy), **_split_discount(discount))

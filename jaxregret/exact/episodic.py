@@ -24,6 +24,11 @@ class EpisodicSolution(ByState):
         policy: [H, S] an optimal action.
         gaps: [H, S, A] V(s) − Q(s, a) at each stage: exactly 0 for an optimal action, and inf for a masked one.
         converged: [] False if the MDP is invalid.
+
+    >>> import jaxregret as rg
+    >>> solution = rg.solve(rg.Episodic(rg.envs.riverswim(6), length=20))
+    >>> solution.policy[0].tolist(), int(solution.policy[-1, 0])  # swim right, until it is too late to arrive
+    ([1, 1, 1, 1, 1, 1], 0)
     """
 
     value: jax.Array

@@ -25,6 +25,11 @@ class Evaluation(ByState):
         bias: [S] the expected total of reward minus gain from each state. It solves h = r − g + P h, and its
             long-run average is 0. `Solution.bias` is the same but for a constant.
         occupancy: [S, A] the share of time on each pair, from the start distribution.
+
+    >>> import jaxregret as rg
+    >>> found = rg.evaluate(rg.envs.gadget(delta=0.25), [0, 0])  # it changes state with probability 1/4
+    >>> print(found.gain, found.stationary, found.bias)
+    0.5 [0.5 0.5] [-1.  1.]
     """
 
     gain: jax.Array

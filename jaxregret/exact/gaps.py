@@ -29,8 +29,8 @@ from jaxregret.model.mdp import MDP
 def bellman_gap(mdp: MDP) -> jax.Array:
     """Φ: the smallest positive entry of `solve(mdp).gaps`, or inf if there is none.
 
-    >>> from jaxregret.envs import gadget
-    >>> print(f"{bellman_gap(gadget()):.3f}")
+    >>> import jaxregret as rg
+    >>> print(f"{rg.exact.bellman_gap(rg.envs.gadget()):.3f}")
     0.200
     """
     return smallest_gap(solve(mdp))
@@ -50,6 +50,10 @@ def gain_gap(mdp: MDP, *, max_policies: int = MAX_POLICIES) -> jax.Array:
     Args:
         mdp: an MDP, or a batch.
         max_policies: an MDP that is not ergodic and has more deterministic policies gives NaN: not computed.
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.exact.gain_gap(rg.envs.gadget()):.3f}")  # the best policies earn 0.6, and the others 0.5
+    0.100
     """
     limit, (mdp, _) = checked_limit(max_policies), centred(mdp)
     solution = solve(mdp)

@@ -21,6 +21,11 @@ class Kind(enum.IntEnum):
         WEAKLY_COMMUNICATING: communicating, but for states that every policy leaves for good.
         COMMUNICATING: each state can be reached from each other by some policy.
         ERGODIC: each state is reached from each other by every policy. It may be periodic. Also called irreducible.
+
+    >>> import jaxregret as rg
+    >>> kind = rg.exact.Kind(int(rg.exact.classify(rg.envs.gadget())))
+    >>> kind.label, kind >= rg.exact.Kind.COMMUNICATING
+    ('ergodic', True)
     """
 
     INVALID = 0
@@ -38,8 +43,8 @@ class Kind(enum.IntEnum):
 def classify(mdp: MDP) -> jax.Array:
     """The narrowest class that holds an MDP, as the integer of a `Kind`.
 
-    >>> from jaxregret.envs import riverswim
-    >>> Kind(int(classify(riverswim(6))))
+    >>> import jaxregret as rg
+    >>> rg.exact.Kind(int(rg.exact.classify(rg.envs.riverswim(6))))
     <Kind.COMMUNICATING: 3>
     """
     states = jnp.arange(mdp.num_states)

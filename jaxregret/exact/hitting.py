@@ -23,8 +23,8 @@ from jaxregret.model.mdp import MDP
 def hitting_times(mdp: MDP, policy: Any) -> jax.Array:
     """[S, S] the expected time from the row's state to the column's, under [S] actions or [S, A] probabilities.
 
-    >>> from jaxregret.envs import gadget
-    >>> hitting_times(gadget(0.25, 0.25), [1, 0]).tolist()
+    >>> import jaxregret as rg
+    >>> rg.exact.hitting_times(rg.envs.gadget(0.25, 0.25), [1, 0]).tolist()
     [[0.0, 2.0], [4.0, 0.0]]
     """
     return _hitting_times(mdp, policy=checked_policy(mdp, policy))
@@ -42,8 +42,8 @@ def diameter(mdp: MDP) -> jax.Array:
     It is 0 for a single state, and inf if some state cannot be reached from some other. The cost is O(S⁴).
     The result is NaN if the MDP is invalid or the iteration hits its limit.
 
-    >>> from jaxregret.envs import riverswim
-    >>> print(f"{diameter(riverswim(6)):.2f}")
+    >>> import jaxregret as rg
+    >>> print(f"{rg.diameter(rg.envs.riverswim(6)):.2f}")
     14.72
     """
     return _extreme_times(mdp, longest=False).max((-2, -1))
@@ -53,6 +53,10 @@ def worst_hitting_time(mdp: MDP) -> jax.Array:
     """T_hit^max: the longest expected time from one state to another under any policy. Finite if the MDP is ergodic.
 
     It is found by policy iteration for each target, in O(S⁴) and with no enumeration of policies.
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.exact.worst_hitting_time(rg.envs.gadget(delta=0.1)):.1f}")  # no action takes over 1 / δ steps
+    10.0
     """
     return _extreme_times(mdp, longest=True).max((-2, -1))
 
@@ -62,6 +66,10 @@ def optimal_hitting_time(mdp: MDP) -> jax.Array:
 
     Where actions tie it is the longest under any policy that plays only actions of gap 0, so it does not depend on
     how the actions are numbered. Always T_hit^min ≤ T_hit^* ≤ T_hit^max.
+
+    >>> import jaxregret as rg
+    >>> print(f"{rg.exact.optimal_hitting_time(rg.envs.gadget(delta=0.1)):.1f}")  # leaving state 1 takes 1 / δ steps
+    10.0
     """
     return optimal_times(mdp, solve(mdp)).max((-2, -1))
 

@@ -23,8 +23,8 @@ def lai_robbins_constant(mdp: MDP) -> jax.Array:
     A learner whose regret is below every power of T on every such bandit has, on this one, an expected regret of at
     least this constant times log T in the limit. For other noise, see `burnetas_katehakis_constant`.
 
-    >>> from jaxregret.envs import bandit
-    >>> print(f"{lai_robbins_constant(bandit([0.9, 0.8])):.4f}")
+    >>> import jaxregret as rg
+    >>> print(f"{rg.exact.lai_robbins_constant(rg.envs.bandit([0.9, 0.8])):.4f}")
     2.2521
     """
     if not is_bernoulli_bandit(require_mdp(mdp)):
@@ -62,6 +62,11 @@ def burnetas_katehakis_constant(mdp: MDP, *, known_rewards: bool = True, known_s
         known_rewards: if True, the mean rewards are known and only the transitions may differ. If False, the reward
             may have any law within the reward range (Pesquerel and Maillard 2022).
         known_support: whether it is known which states each pair can lead to.
+
+    >>> import jaxregret as rg
+    >>> gadget = rg.envs.gadget(delta=0.1, epsilon=0.05)
+    >>> print(f"{rg.exact.burnetas_katehakis_constant(gadget):.1f}")  # a gap of 0.2, over KL(0.1, 0.15)
+    18.4
     """
     if isinstance(require_mdp(mdp).noise, Noise) and not known_rewards:
         raise ValueError(f"known_rewards=False is for rewards within their range, and those of {mdp!r} are unbounded")

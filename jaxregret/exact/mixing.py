@@ -41,8 +41,8 @@ def mixing_time(mdp: MDP, policy: Any = None, *, epsilon: Number, max_policies: 
         epsilon: ε, in the MDP's reward units.
         max_policies: the most policies to enumerate.
 
-    >>> from jaxregret.envs import gadget
-    >>> float(mixing_time(gadget(), [0, 0], epsilon=0.1))
+    >>> import jaxregret as rg
+    >>> float(rg.exact.mixing_time(rg.envs.gadget(), [0, 0], epsilon=0.1))
     25.0
     """
     epsilon, limit = number("epsilon", epsilon, "(0, inf)"), checked_limit(max_policies)

@@ -32,6 +32,13 @@ class Solution(ByState):
             masked or that lowers the gain for good.
         occupancy: [S, A] the long-run share of time on each pair under `policy`, from the start distribution.
         converged: [] False if the iteration hit its limit or the MDP is invalid.
+
+    >>> import jaxregret as rg
+    >>> solution = rg.solve(rg.envs.riverswim(6))
+    >>> solution.policy.tolist()  # always swim right
+    [1, 1, 1, 1, 1, 1]
+    >>> solution.gaps[:, 1].tolist(), bool((solution.gaps[:, 0] > 0).all())
+    ([0.0, 0.0, 0.0, 0.0, 0.0, 0.0], True)
     """
 
     gain: jax.Array

@@ -19,8 +19,8 @@ def solve(mdp: Problem) -> Any:
 
     Derivatives of any order are those of the returned policy's values: see docs/sensitivity.md.
 
-    >>> from jaxregret.envs import riverswim
-    >>> print(f"{solve(riverswim(6)).gain:.5f}")
+    >>> import jaxregret as rg
+    >>> print(f"{rg.solve(rg.envs.riverswim(6)).gain:.5f}")
     0.42862
     """
     if isinstance(mdp, Episodic | ShortestPath):
@@ -39,8 +39,8 @@ def evaluate(mdp: Problem, policy: Any) -> Any:
         policy: [S] actions or [S, A] probabilities; for `Episodic` also [H, S] integers or [H, S, A]. To play an
             action that does not exist is an error, or gives NaN when traced or episodic.
 
-    >>> from jaxregret.envs import gadget
-    >>> evaluate(gadget(), [0, 0]).stationary.tolist()
+    >>> import jaxregret as rg
+    >>> rg.evaluate(rg.envs.gadget(), [0, 0]).stationary.tolist()
     [0.5, 0.5]
     """
     if isinstance(mdp, Episodic):

@@ -36,12 +36,21 @@ class PathEvaluation(ByState):
 
 
 class PathSolution(PathEvaluation):
-    """The same for the best policy that surely reaches the goal. One that circles for free does not count.
+    """The best policy that surely reaches the goal, and what it earns. One that circles for free does not count.
 
     Attributes:
+        value: [] the expected return until the goal, which is minus the cost, from the start distribution.
+        values: [S] the same from each state.
+        times: [S] the expected number of steps.
         policy: [S] its actions.
         gaps: [S, A] V(s) − Q(s, a): exactly 0 for an optimal action, and inf for a masked one.
         converged: [] False if the iteration hit its limit, the MDP is invalid, or some state has no way to the goal.
+
+    >>> import jaxregret as rg
+    >>> coin = rg.MDP.from_arrays([[[0.5, 0.5]], [[0, 1]]], [[-1], [0]], reward_range=(-1, 0))
+    >>> solution = rg.solve(rg.ShortestPath(coin, goal=1))
+    >>> float(solution.value), float(solution.times[0])  # heads takes two tosses on average, and each costs 1
+    (-2.0, 2.0)
     """
 
     policy: jax.Array

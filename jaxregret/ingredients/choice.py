@@ -11,7 +11,13 @@ _FEW_ACTIONS, _UNROLLED = 4, 16
 
 
 def choose(key: jax.Array, weights: jax.Array) -> jax.Array:
-    """[] an index drawn in proportion to [A] weights, which may be booleans. A weight of 0 is never drawn."""
+    """[] an index drawn in proportion to [A] weights, which may be booleans. A weight of 0 is never drawn.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> int(rg.ingredients.choose(jax.random.key(0), jax.numpy.array([False, True, False])))  # the only one allowed
+    1
+    """
     return _draw(bits.as_words(key)[0], weights)
 
 
@@ -19,6 +25,12 @@ def choose_best(key: jax.Array, scores: jax.Array, mask: jax.Array, tolerance: j
     """The unmasked index of the highest score along the last axis of [A] or [S, A] scores, with ties at random.
 
     Scores within `tolerance` of the best are ties. If a score is NaN the result is A, which the engine reports.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> scores, mask = jax.numpy.array([0.2, 0.9, 0.5]), jax.numpy.array([True, False, True])
+    >>> int(rg.ingredients.choose_best(jax.random.key(0), scores, mask))  # the highest score is masked
+    2
     """
     scores = jnp.where(mask, scores, -jnp.inf)
 

@@ -13,7 +13,17 @@ from jaxregret.ingredients.ingredient import Ingredient
 
 
 class EpochRule(Ingredient, abc.ABC):
-    """Sets limits at the start of each epoch, and checks them after each step."""
+    """Sets limits at the start of each epoch, and checks them after each step.
+
+    >>> import jaxregret as rg
+    >>> class EveryHundredSteps(rg.ingredients.EpochRule):
+    ...     def begin(self, experience, previous):
+    ...         return experience.steps + 100
+    ...     def is_over(self, limits, experience, state, action):
+    ...         return experience.steps >= limits
+    >>> rg.learners.ucrl2().replace(epochs=EveryHundredSteps()).epochs
+    EveryHundredSteps()
+    """
 
     looks_back = False  # whether `is_over` gets the pair just played, in place of the pair about to be played
 
@@ -39,6 +49,14 @@ class Doubling(CountingRule):
     """End the epoch before playing a pair that it has already played max(1, N) times, N being the count at its start.
 
     There are at most S A log₂(8 T / (S A)) epochs in T ≥ S A steps (Jaksch, Ortner and Auer 2010).
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> agent = rg.Agent(rg.learners.fixed([0]), jax.random.key(0), states=1, actions=2)
+    >>> for _ in range(100):  # it always plays arm 0, which pays 0.2
+    ...     agent.observe(reward=[0.2, 0.7][agent.act(0)], next_state=0)
+    >>> rg.ingredients.Doubling().begin(agent.experience, None).tolist()  # the counts at which a new epoch would end
+    [[200, 1]]
     """
 
     def begin(self, experience: Experience, previous: Any) -> jax.Array:
@@ -46,7 +64,15 @@ class Doubling(CountingRule):
 
 
 class EveryStep(EpochRule):
-    """Plan again after every step. For an optimistic learner this can make the regret linear: see `envs.switching`."""
+    """Plan again after every step. For an optimistic learner this can make the regret linear: see `envs.switching`.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> learner = rg.learners.ucrl2().replace(epochs=rg.ingredients.EveryStep())
+    >>> run = rg.simulate(rg.envs.bandit([0.75, 0.25], noise="none"), learner, jax.random.key(0), horizon=4)
+    >>> run.epochs.tolist()
+    [1, 2, 3, 4]
+    """
 
     steps_per_block = 1
 
@@ -62,6 +88,14 @@ class VanishingMultiplicative(CountingRule):
 
     Here f = min(1, scale·√(log(1 + t) / t)) at the epoch's start t; override `growth` for another f. Bad policies
     are dropped far sooner than under doubling, at the price of about √T plans (Boone and Gaujal, COLT 2025).
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> agent = rg.Agent(rg.learners.fixed([0]), jax.random.key(0), states=1, actions=2)
+    >>> for _ in range(100):  # it always plays arm 0, which pays 0.2
+    ...     agent.observe(reward=[0.2, 0.7][agent.act(0)], next_state=0)
+    >>> rg.ingredients.VanishingMultiplicative().begin(agent.experience, None).tolist()  # the limits, at f = 0.21
+    [[122, 2]]
     """
 
     scale: Number = 1.0
@@ -101,6 +135,11 @@ class DynamicEpisodes(EpochRule):
     """TSDE's rule: end the epoch once it is one step longer than the last, or once a count has more than doubled.
 
     The epoch before the first counts as one step long. There are O(√(S A T log T)) epochs (Ouyang et al. 2017).
+
+    >>> import jaxregret as rg
+    >>> learner = rg.learners.psrl().replace(epochs=rg.ingredients.DynamicEpisodes())
+    >>> learner.epochs, rg.learners.tsde().epochs
+    (DynamicEpisodes(), DynamicEpisodes())
     """
 
     looks_back = True

@@ -24,7 +24,14 @@ STATISTICS = (
 
 
 class Rows(NamedTuple):
-    """Transition probabilities as successor lists. Slots of probability 0 are padding."""
+    """Transition probabilities as successor lists. Slots of probability 0 are padding.
+
+    >>> import jaxregret as rg
+    >>> river = rg.envs.riverswim(6)
+    >>> rows = rg.ingredients.Rows(river.successors, river.probabilities)
+    >>> print(rows.successors[2, 1], rows.probabilities[2, 1])  # where swimming right from state 2 leads
+    [1 2 3] [0.05 0.6  0.35]
+    """
 
     successors: jax.Array
     probabilities: jax.Array
@@ -66,7 +73,14 @@ class Known(PyTree):
 
 
 class Transition(NamedTuple):
-    """One step. The reward is rescaled to [0, 1]."""
+    """One step. The reward is rescaled to [0, 1].
+
+    >>> import jaxregret as rg
+    >>> step = rg.ingredients.Transition(state=0, action=1, reward=0.5, next_state=1)  # as `Learner.observe` gets it
+    >>> state, action, reward, next_state = step
+    >>> reward, step.next_state
+    (0.5, 1)
+    """
 
     state: jax.Array
     action: jax.Array
@@ -93,6 +107,14 @@ class Experience(PyTree):
         episode_start: [] the number of steps before the current episode. A continuing task is one long episode.
         terminal: [S] which states end an episode, or None if none does.
         zero_reward: [] with those, where a reward of 0 lies on the scale [0, 1]. An episode that has ended earns it.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> agent = rg.Agent(rg.learners.fixed([0]), jax.random.key(0), states=1, actions=2)
+    >>> for _ in range(100):  # it always plays arm 0, which pays 0.2
+    ...     agent.observe(reward=[0.2, 0.7][agent.act(0)], next_state=0)
+    >>> print(agent.experience.visits.tolist(), f"{agent.experience.reward_mean[0, 0]:.2f}")
+    [[100, 0]] 0.20
     """
 
     steps: jax.Array

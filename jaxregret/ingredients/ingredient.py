@@ -34,9 +34,9 @@ class WithMemory(Ingredient, abc.ABC):
 
     In a `ModelBased` learner, all its methods then find that memory in `self.memory`.
 
+    >>> import jaxregret as rg
     >>> import jax.numpy as jnp
-    >>> from jaxregret.ingredients import HoeffdingRewards
-    >>> class NeverRising(HoeffdingRewards, WithMemory):
+    >>> class NeverRising(rg.ingredients.HoeffdingRewards, rg.ingredients.WithMemory):
     ...     def init_memory(self, experience):
     ...         return jnp.ones(experience.mask.shape)
     ...

@@ -17,13 +17,14 @@ class CommittedLearner(Learner):
     The engine then asks it nothing within an epoch, which about doubles its rate. A subclass that overrides `act`,
     `observe` or `should_replan` is asked at every step again.
 
+    >>> import jaxregret as rg
     >>> import jax.numpy as jnp
-    >>> class Greedy(CommittedLearner):
+    >>> class Greedy(rg.learners.CommittedLearner):
     ...     def init(self, experience):
     ...         return self.plan(None, experience, None)[0]
     ...
     ...     def plan(self, memory, experience, key):
-    ...         return Commitment(experience.reward_mean.argmax(-1), 2 * experience.visits + 1), True
+    ...         return rg.learners.Commitment(experience.reward_mean.argmax(-1), 2 * experience.visits + 1), True
     ...
     ...     def commitment(self, memory):
     ...         return memory

@@ -46,8 +46,11 @@ class ModelBased(Learner):
     With confidence bounds this is optimism in the face of uncertainty; with point estimates, certainty equivalence;
     and with posteriors, Thompson sampling.
 
-    >>> from jaxregret.ingredients import HoeffdingBox, HoeffdingRewards
-    >>> learner = ModelBased(HoeffdingBox(), HoeffdingRewards(delta=0.1), name="ucrl, rewards unknown")
+    >>> import jaxregret as rg
+    >>> transitions, rewards = rg.ingredients.HoeffdingBox(), rg.ingredients.HoeffdingRewards(delta=0.1)
+    >>> learner = rg.learners.ModelBased(transitions, rewards, name="ucrl, rewards unknown")
+    >>> learner.epochs, learner.knows
+    (Doubling(), ())
     """
 
     transitions: ConfidenceSet

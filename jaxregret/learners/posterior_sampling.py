@@ -31,7 +31,8 @@ def psrl(*, prior: Number | str = 1.0, epochs: EpochRule | str = "doubling") -> 
             choice, and on a sparse MDP has far less regret than the default.
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
 
-    >>> psrl(prior=0.1).transitions
+    >>> import jaxregret as rg
+    >>> rg.learners.psrl(prior=0.1).transitions
     DirichletPosterior(prior=0.1)
     """
     transitions = dirichlet_posterior(prior)
@@ -54,7 +55,8 @@ def tsde(*, prior: Number | str = 1.0, rewards: str = "known") -> ModelBased:
         prior: as in `psrl`. The authors' code has 0.1.
         rewards: "known" to be told the mean rewards, or "sampled" to draw them as `psrl` does.
 
-    >>> tsde().knows, tsde(rewards="sampled").knows
+    >>> import jaxregret as rg
+    >>> rg.learners.tsde().knows, rg.learners.tsde(rewards="sampled").knows
     (('rewards',), ())
     """
     transitions = dirichlet_posterior(prior)

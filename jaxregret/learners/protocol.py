@@ -20,6 +20,13 @@ class Commitment(NamedTuple):
         policy: [S] the action to play in each state.
         limits: [S, A] integers. The epoch ends before a pair is played whose visits have reached its limit, though
             never before its first step.
+
+    >>> import jaxregret as rg
+    >>> import jax.numpy as jnp
+    >>> visits = jnp.array([[4, 0], [1, 2]])
+    >>> commitment = rg.learners.Commitment(policy=jnp.array([0, 1]), limits=jnp.maximum(2 * visits, 1))
+    >>> commitment.limits.tolist()  # keep the policy until a count has doubled
+    [[8, 1], [2, 4]]
     """
 
     policy: jax.Array
@@ -42,6 +49,14 @@ class Learner(Ingredient, abc.ABC):
 
     The memory is any pytree of arrays whose shapes never change. Each call gets a fresh key.
     To be told a fact, name it in a class attribute: `knows = ("rewards",)`.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> class LeastTried(rg.learners.Learner):
+    ...     def act(self, memory, experience, key):
+    ...         return experience.visits[experience.state].argmin()
+    >>> rg.simulate(rg.envs.bandit([0.9, 0.8]), LeastTried(), jax.random.key(0), horizon=100).visits.tolist()
+    [[50, 50]]
     """
 
     @property

@@ -88,7 +88,8 @@ def optimistic_q(
         scale: multiplies the bonus. The guarantee holds from 1 up.
         discount: γ. By default H is min(√(c T / (S A)), ∛(T / (S A log(4 T / δ)))), and at least 2.
 
-    >>> optimistic_q(span=7, discount=0.99, scale=0.01).knows
+    >>> import jaxregret as rg
+    >>> rg.learners.optimistic_q(span=7, discount=0.99, scale=0.01).knows
     ('horizon',)
     """
     return OptimisticQ(

@@ -42,6 +42,13 @@ class MDP(PyTree):
         state_labels, action_labels: what each state and action is called at its source, or None. Arrays and
             results go by position: state s is `state_labels[s]`.
         outcomes: None, unless some slot can pay several rewards. It then has their `rewards` and `probabilities`.
+
+    >>> import jaxregret as rg
+    >>> river = rg.envs.riverswim(6)
+    >>> river.num_states, river.num_actions, river.transitions.shape
+    (6, 2, (6, 2, 6))
+    >>> print(river.successors[2, 1], river.probabilities[2, 1])  # where swimming right from state 2 leads
+    [1 2 3] [0.05 0.6  0.35]
     """
 
     successors: jax.Array
@@ -87,7 +94,8 @@ class MDP(PyTree):
                 or a list of dense or sparse matrices, and rewards that are [S], [S, A] or laid out like transitions.
                 The default is the first, with a warning if the second fits too and gives another MDP.
 
-        >>> cycle = MDP.from_arrays([[[0, 1]], [[1, 0]]], [[1], [0]])
+        >>> import jaxregret as rg
+        >>> cycle = rg.MDP.from_arrays([[[0, 1]], [[1, 0]]], [[1], [0]])
         >>> cycle
         MDP(states=2, actions=1, noise='none')
         >>> print(cycle)
@@ -135,7 +143,8 @@ class MDP(PyTree):
             states, actions: [L] the state and the action of each pair. QuantEcon's s_indices and a_indices.
             options: `start`, `noise`, `reward_range` and the labels, as in `from_arrays`.
 
-        >>> MDP.from_pairs([[1, 0], [0, 1], [1, 0]], [0.2, 0, 1], states=[0, 0, 1], actions=[0, 1, 0]).mask.tolist()
+        >>> import jaxregret as rg
+        >>> rg.MDP.from_pairs([[1, 0], [0, 1], [1, 0]], [0.2, 0, 1], states=[0, 0, 1], actions=[0, 1, 0]).mask.tolist()
         [[True, True], [True, False]]
         """
         lists, mask = read_pairs(transitions, rewards, states, actions)
@@ -161,6 +170,11 @@ class MDP(PyTree):
             successors: [S, A, W] states. Slots that name the same state are merged. Their rewards stay `outcomes`.
             probabilities: [S, A, W] the probability of each slot. Pad short rows with zeros.
             rewards: [S, A] or [S, A, W] mean rewards.
+
+        >>> import jaxregret as rg
+        >>> ring = rg.MDP.from_successors([[[0, 1]], [[1, 2]], [[2, 0]]], [[[0.25, 0.75]]] * 3, rewards=[[0], [0], [1]])
+        >>> ring.transitions[:, 0].tolist()  # the only action stays, or moves on with probability 0.75
+        [[0.25, 0.75, 0.0], [0.0, 0.25, 0.75], [0.75, 0.0, 0.25]]
         """
         fields = validation.shaped(successors, probabilities, rewards, start, mask, reward_range)
         noise = for_each_pair(require_noise(noise), fields.mask.shape)
@@ -200,8 +214,9 @@ class MDP(PyTree):
             start: a state or probabilities, in Gymnasium's numbering. By default `initial_state_distrib` or `isd`.
             reward_range: by default the least and the greatest reward in the table.
 
+        >>> import jaxregret as rg
         >>> import gymnasium
-        >>> MDP.from_gymnasium(gymnasium.make("FrozenLake-v1")).state_labels
+        >>> rg.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1")).state_labels
         (0, 1, 2, 3, 4, 6, 8, 9, 10, 13, 14)
         """
         return cls.from_successors(**read_gymnasium(env, start, reward_range))
@@ -211,6 +226,10 @@ class MDP(PyTree):
         """A batch of MDPs that have the same numbers of states and actions and the same kind of noise.
 
         The batch keeps the labels of states, and those of actions, only if all its MDPs agree on them.
+
+        >>> import jaxregret as rg
+        >>> rg.MDP.stack([rg.envs.riverswim(6, forward=forward) for forward in (0.2, 0.3, 0.4)])
+        MDP(states=6, actions=2, noise='none', batch=(3,))
         """
         if not len(mdps):
             raise ValueError("there is no MDP to stack")

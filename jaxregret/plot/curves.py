@@ -64,6 +64,12 @@ def regret(
 
     Returns:
         The axes: one for a single panel, and otherwise an array.
+
+    >>> import jaxregret as rg
+    >>> results = rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=4, horizon=1000, progress=False)
+    >>> ax = rg.plot.regret(results, band="quantiles")
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['ucrl2']
     """
     values = curves(dataset, metric)
     episodes = curves(dataset, "episodes") if one_of("axis", against, ("steps", "episodes")) == "episodes" else None
@@ -127,6 +133,12 @@ def epochs(
     """Draw the number of epochs against the logarithm of time, where a doubling rule ends in a straight line.
 
     The arguments and the result are those of `regret`. With `log`, the number of epochs is logarithmic as well.
+
+    >>> import jaxregret as rg
+    >>> results = rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=4, horizon=1000, progress=False)
+    >>> ax = rg.plot.epochs(results)
+    >>> ax.get_xscale(), ax.get_yscale()
+    ('log', 'linear')
     """
     looks: dict[str, Any] = {"order": order, "colors": colors, "linestyles": linestyles, "math": math, "width": width}
     axes = regret(

@@ -31,6 +31,13 @@ def sensitivity(found: RegretGradient, /, *, confidence: float = 0.95, ax: Any =
 
     Returns:
         The axes: one for a single panel, and otherwise an array.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> learner = rg.learners.fixed([0, 0])
+    >>> found = rg.sensitivity.transition_gradient(rg.envs.gadget(), learner, jax.random.key(0), horizon=100)
+    >>> [ax.get_title() for ax in rg.plot.sensitivity(found)]
+    ['action 0', 'action 1']
     """
     shape: tuple[int, ...] = getattr(getattr(found, "gradient", None), "shape", ())
     if not isinstance(found, RegretGradient) or len(shape) != 3 or shape[0] != shape[2]:

@@ -50,6 +50,12 @@ def heatmap(
 
     Returns:
         The axes: one for a single panel, and otherwise an array.
+
+    >>> import jaxregret as rg
+    >>> grid = rg.vary(rg.learners.ucrl2, delta=[0.01, 0.1], scale=[0.1, 1.0])
+    >>> ax = rg.plot.heatmap(rg.study(rg.envs.riverswim(6), grid, seeds=4, horizon=1000, progress=False))
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('delta', 'scale')
     """
     values, time = at_time(dataset, metric, t)
     dims = case_dims(dataset)
@@ -104,6 +110,12 @@ def visits(
 
     Returns:
         The axes: one for a single panel, and otherwise an array.
+
+    >>> import jaxregret as rg
+    >>> results = rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=4, horizon=1000, progress=False)
+    >>> ax = rg.plot.visits(results)
+    >>> ax.get_xlabel(), [label.get_text() for label in ax.get_yticklabels()]
+    ('state', ['ucrl2'])
     """
     dims = case_dims(dataset)
     if "visits" not in dataset:

@@ -30,6 +30,11 @@ def audit(result: Audit, /, *, ax: Any = None) -> np.ndarray:
 
     Returns:
         The two axes.
+
+    >>> import jaxregret as rg
+    >>> curves, factors = rg.plot.audit(rg.audit(rg.envs.gadget(), rg.learners.ucrl(), seeds=4, horizon=1000))
+    >>> curves.get_title()
+    'Mean of 4 seeds; no check failed'
     """
     if not isinstance(result, Audit):
         raise TypeError(f"expected the result of jaxregret.audit, got {type(result).__name__}")

@@ -32,6 +32,14 @@ class RegretGradient(PyTree):
         status: [] the bits of `Status` that any run set.
         estimator: "likelihood_ratio" or "paired".
         samples: how many independent samples the standard errors rest on.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> learner = rg.learners.fixed([0, 0])
+    >>> found = rg.sensitivity.transition_gradient(rg.envs.gadget(), learner, jax.random.key(0), horizon=100)
+    >>> low, high = found.interval(0.95)
+    >>> found.estimator, bool(low[0, 1, 1] > 0)  # this derivative is positive beyond noise
+    ('likelihood_ratio', True)
     """
 
     value: jax.Array
@@ -109,9 +117,10 @@ def regret_gradient(
         schedule: as in `sweep`.
 
     >>> import jaxregret as rg
+    >>> import jax
     >>> def river(forward):
     ...     return rg.envs.riverswim(3, forward=forward)
-    >>> found = regret_gradient(river, 0.35, rg.learners.ucrl2(), jax.random.key(0), horizon=1e4)
+    >>> found = rg.sensitivity.regret_gradient(river, 0.35, rg.learners.ucrl2(), jax.random.key(0), horizon=1e4)
     >>> low, high = found.interval(0.95)
     >>> found.estimator, bool(high < 0)  # a stronger swimmer has less regret
     ('paired', True)
@@ -144,6 +153,14 @@ def expected_regret(make_mdp: MakeMDP, params: Any, learner: MakeLearner, key: j
 
     Its derivative in `params` is the estimated gradient, so `jax.grad` and optax apply. A second derivative, or one
     in a number that the functions close over, raises a TypeError. A call costs the same with or without `jax.grad`.
+
+    >>> import jaxregret as rg
+    >>> import functools, jax
+    >>> tilted, learner = functools.partial(rg.sensitivity.tilt, rg.envs.gadget()), rg.learners.fixed([0, 0])
+    >>> options = {"horizon": 100, "estimator": "likelihood_ratio"}
+    >>> regret = lambda logits: rg.sensitivity.expected_regret(tilted, logits, learner, jax.random.key(0), **options)
+    >>> jax.grad(regret)(jax.numpy.zeros((2, 2, 2))).shape  # a derivative for each logit
+    (2, 2, 2)
     """
     params = as_parameters(params)
     found = regret_gradient(make_mdp, jax.lax.stop_gradient(params), learner, key, **options)

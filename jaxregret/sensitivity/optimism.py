@@ -26,6 +26,13 @@ def optimistic_gain(rewards: ArrayLike, region: Region, *, mask: ArrayLike | Non
         region: such as `ingredients.L1Ball(Rows(mdp.successors, mdp.probabilities), radii)`, with [S, A] radii.
         mask: [S, A] which actions exist. By default all do.
         start: the state from which the gain counts. It matters only if the region leaves some state out of reach.
+
+    >>> import jaxregret as rg
+    >>> import numpy as np
+    >>> mdp = rg.envs.gadget(0.25, 0.25)
+    >>> ball = rg.ingredients.L1Ball(rg.ingredients.Rows(mdp.successors, mdp.probabilities), np.full((2, 2), 0.2))
+    >>> print(f"{rg.sensitivity.optimistic_gain(mdp.mean_rewards, ball):.3f}")  # enter state 1 at 0.6, leave at 0.15
+    0.800
     """
     if not isinstance(region, Region):
         raise TypeError(f"expected a region, such as ingredients.L1Ball(center, radius), got {region!r}")

@@ -27,7 +27,13 @@ _LOG_STEP = 0.2  # of paired differences in tuning: wide, since regret is jagged
 
 
 class Estimate(NamedTuple):
-    """A mean over seeds."""
+    """A mean over seeds.
+
+    >>> import jaxregret as rg
+    >>> estimate = rg.sensitivity.Estimate(mean=41.237, stderr=0.52)  # as in `Search.before` and `Search.after`
+    >>> estimate, estimate.mean
+    (41.24 ± 0.52, 41.237)
+    """
 
     mean: float
     stderr: float
@@ -47,6 +53,13 @@ class Search:
         history: [iterations] expected regret at the start of each iteration, on its own seeds.
         rejected: how many updates were dropped, because they led to an invalid MDP or learner or broke the bound.
         status: what went wrong in any run.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> bandit, key = rg.envs.bandit([0.75, 0.25], noise="none"), jax.random.key(0)
+    >>> found = rg.sensitivity.tune(bandit, {"scale": 1.0}, rg.learners.ucb1, key, horizon=100, fresh_seeds=32)
+    >>> found.history.shape, found.after.mean < found.before.mean, found.status.name
+    ((30,), True, 'OK')
     """
 
     params: Any
@@ -104,6 +117,14 @@ def hardest_mdp(
         fresh_seeds: the runs that compare the end with the start.
         optimizer: by default Adam, with a rate that falls from 0.2 to 0 and suits logits.
         **options: `estimator`, `step`, `metric` and `schedule`, as in `regret_gradient`.
+
+    >>> import jaxregret as rg
+    >>> import functools, jax
+    >>> tilted, logits = functools.partial(rg.sensitivity.tilt, rg.envs.gadget()), jax.numpy.zeros((2, 2, 2))
+    >>> options = {"horizon": 100, "iterations": 3, "seeds": 1024, "estimator": "likelihood_ratio"}
+    >>> found = rg.sensitivity.hardest_mdp(tilted, logits, rg.learners.fixed([0, 0]), jax.random.key(0), **options)
+    >>> found.after.mean > found.before.mean, float(rg.diameter(found.mdp)) < 10.01  # harder, at no greater diameter
+    (True, True)
     """
     problem = _concrete_problem(make_mdp, params, learner)
     if not callable(make_mdp) or problem.made(problem.params)[0].batch_shape:
@@ -160,6 +181,13 @@ def tune(
         key, horizon, iterations, seeds, fresh_seeds, optimizer: as in `hardest_mdp`. Seeds count for each MDP.
         step: of the differences, in the logarithm of each number.
         **options: `metric` and `schedule`, as in `regret_gradient`.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> bandit, key = rg.envs.bandit([0.75, 0.25], noise="none"), jax.random.key(0)
+    >>> found = rg.sensitivity.tune(bandit, {"scale": 1.0}, rg.learners.ucb1, key, horizon=100, fresh_seeds=32)
+    >>> found.params["scale"] < 1  # with no noise, less exploration pays
+    True
     """
     if not isinstance(params, Mapping) or not callable(make_learner):
         raise TypeError("tune takes numbers by keyword and a factory, as in tune(mdps, {'scale': 1}, ucrl2, ...)")

@@ -18,6 +18,13 @@ def tilt(mdp: MDP, logits: jax.Array) -> MDP:
     Args:
         mdp: the MDP at logits of 0.
         logits: [S, A, W], like `mdp.probabilities`.
+
+    >>> import jaxregret as rg
+    >>> import jax.numpy as jnp
+    >>> gadget = rg.envs.gadget(0.25, 0.25)
+    >>> logits = jnp.where(gadget.successors == 1, jnp.log(3), 0)  # triple the odds of moving to state 1
+    >>> [round(p, 2) for p in rg.sensitivity.tilt(gadget, logits).transitions[0, :, 1].tolist()]  # from 0.25 and 0.5
+    [0.5, 0.75]
     """
     if jnp.shape(logits) != require_mdp(mdp).probabilities.shape:
         raise ValueError(f"logits must have the shape {mdp.probabilities.shape}, got {jnp.shape(logits)}")
@@ -38,6 +45,13 @@ def transition_gradient(
 
     The arguments are those of `regret_gradient`, and a step is one in logits. The gradient and its standard error are
     [S, A, S], and NaN where the probability is 0 or 1. `plot.sensitivity` draws them.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> learner = rg.learners.fixed([0, 0])
+    >>> found = rg.sensitivity.transition_gradient(rg.envs.gadget(), learner, jax.random.key(0), horizon=100)
+    >>> found.gradient.shape, bool(found.gradient[0, 1, 1] > 0)  # improving the action that it shuns adds regret
+    ((2, 2, 2), True)
     """
     if require_mdp(mdp).batch_shape:
         raise ValueError("transition_gradient takes one MDP; for a batch use jax.vmap")

@@ -45,6 +45,13 @@ class Audit:
         notes: what could not be checked, and why.
         mdp: the true MDP.
         skipped: the checks that do not apply to the learner, each with the reason. They have no cases.
+
+    >>> import jaxregret as rg
+    >>> result = rg.audit(rg.envs.gadget(), rg.learners.ucrl(), seeds=4, horizon=1000)
+    >>> result.epochs["length"].sum("epoch").values.tolist()  # the epochs of each seed fill its run
+    [1000, 1000, 1000, 1000]
+    >>> result.ladder["step"].values.tolist()
+    ['gap regret', 'two terms', 'optimism', 'Hölder', 'diameter', 'radii', 'worst-case counts']
     """
 
     checks: pd.DataFrame
@@ -105,6 +112,11 @@ def audit(
         seeds, horizon, times: as in `study`, whose runs these are.
         max_epochs: how many epochs to keep of each run. By default as many as doubling can make. If a run has more,
             a warning and the notes say so, and what needs the lost epochs is left out.
+
+    >>> import jaxregret as rg
+    >>> result = rg.audit(rg.envs.gadget(), rg.learners.ucrl(), seeds=4, horizon=1000)
+    >>> result.failures  # every step of the proof held
+    []
     """
     if require_mdp(mdp).batch_shape:
         raise ValueError(f"audit takes one MDP, got {mdp!r}: audit each of mdp.unstack()")

@@ -65,7 +65,7 @@ def replay(
 
     >>> import jaxregret as rg
     >>> results = rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=4, horizon=1000, progress=False)
-    >>> run = replay(results, seed=3, steps=range(100, 200))
+    >>> run = rg.replay(results, seed=3, steps=range(100, 200))
     >>> run.sizes["step"], int(run["length"].sum()), bool(run["plausible"].all())
     (100, 1000, True)
     """

@@ -36,6 +36,12 @@ def summary(
     Returns:
         The columns `t`, `seeds`, `mean`, `stderr`, `low` and `high`, and then the quantiles and tails. If any run has
         a bad `Status`, a last column `bad_status` counts such runs. After `at_best`, its choices come first.
+
+    >>> import jaxregret as rg
+    >>> bandit, worse_arm = rg.envs.bandit([0.75, 0.25], noise="none"), rg.learners.fixed([1])
+    >>> table = rg.summary(rg.study(bandit, worse_arm, seeds=4, horizon=1000, progress=False), quantiles=0.5)
+    >>> table[["seeds", "mean", "stderr", "q50"]].to_dict("records")  # every run loses 0.5 a step
+    [{'seeds': 4, 'mean': 500.0, 'stderr': 0.0, 'q50': 500.0}]
     """
     values, time = at_time(dataset, metric, t)
     samples = values.to_numpy().reshape(-1, values.sizes["seed"])

@@ -13,6 +13,11 @@ def initialize_distributed(**options: Any) -> None:
 
     JAX alone gives task n of a node the GPU n. That leaves cards idle with one task for each node, and fails with
     `--gpus-per-task`, under which each task sees only its own. Call this before anything else uses JAX.
+
+    >>> import jaxregret as rg
+    >>> def main():  # for each task of the job to call, as in `srun python job.py`
+    ...     rg.initialize_distributed()
+    ...     rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=4096, horizon=1e6, out="river", progress=False)
     """
     chosen = None if "JAX_LOCAL_DEVICE_IDS" in os.environ else slurm_gpus(os.environ)
     jax.distributed.initialize(**{"local_device_ids": chosen} | options)  # type: ignore[arg-type]

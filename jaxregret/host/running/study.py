@@ -89,6 +89,14 @@ def study(
     Returns:
         `regret`, `gap_regret`, `epochs` and each measure over (learner, env, seed, t); `status` over (learner, env,
         seed); `visits`, also over state and action; and `gain` over env. A grid's dimensions come after env.
+
+    >>> import jaxregret as rg
+    >>> learners = {"textbook": rg.learners.ucrl2(), "narrow": rg.learners.ucrl2(scale=0.1)}
+    >>> results = rg.study(rg.envs.riverswim(6), learners, seeds=4, horizon=1000, progress=False)
+    >>> results["regret"].dims, results["learner"].values.tolist()
+    (('learner', 'env', 'seed', 't'), ['textbook', 'narrow'])
+    >>> results["regret"].sel(learner="narrow", t=1000).shape  # one environment, and four seeds
+    (1, 4)
     """
     options = Options(out, overwrite, schedule, devices, workers, progress, keep_states, results_on)
     return run_request(Request.of(envs, learners, seeds, horizon, times, measures, leap), options)
@@ -98,6 +106,13 @@ def rerun(dataset: xr.Dataset, *, seeds: Seeds | None = None, **options: Any) ->
     """Run a study again from the configuration in its results, with the same seeds or with others.
 
     The options are those of `study` from `out` to `results_on`. A learner of your own must be defined first.
+
+    >>> import jaxregret as rg
+    >>> results = rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=4, horizon=1000, progress=False)
+    >>> rg.rerun(results, progress=False)["regret"].equals(results["regret"])
+    True
+    >>> rg.rerun(results, seeds=range(4, 8), progress=False)["seed"].values.tolist()
+    [4, 5, 6, 7]
     """
     for name in options:
         one_of("option", name, [field.name for field in dataclasses.fields(Options)])

@@ -29,8 +29,8 @@ def vary(factory: Callable[..., Any], /, **arguments: Any) -> Varied:
     Other arguments are passed as they are; fix one that is itself a list with `functools.partial`.
     Points that differ only in numbers, and not in sizes, share one compilation.
 
-    >>> from jaxregret.learners import ucrl2
-    >>> vary(ucrl2, delta=[0.01, 0.1], scale=0.5).axes
+    >>> import jaxregret as rg
+    >>> rg.vary(rg.learners.ucrl2, delta=[0.01, 0.1], scale=0.5).axes
     {'delta': [0.01, 0.1]}
     """
     if not callable(factory):
@@ -86,6 +86,11 @@ def fresh(factory: Callable[..., Problem], /, **arguments: Any) -> Fresh:
 
     Seed n gets `factory(jax.random.fold_in(jax.random.key(n), 0), **arguments)`, the same for every learner.
     The factory must be traceable, as `envs.garnet` and `envs.dirichlet` are.
+
+    >>> import jaxregret as rg
+    >>> garnets = rg.fresh(rg.envs.garnet, states=5, actions=3)  # give it to `study` in place of an MDP
+    >>> garnets.arguments
+    {'states': 5, 'actions': 3}
     """
     if not callable(factory):
         raise TypeError(f"fresh takes a function of a key, such as envs.garnet without brackets, got {factory!r}")

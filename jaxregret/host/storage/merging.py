@@ -26,6 +26,13 @@ def merge(studies: Iterable[xr.Dataset | str | os.PathLike[str]]) -> xr.Dataset:
     Args:
         studies: Datasets, or the files or folders that hold them. They must have the same times and measures, and
             between them run each learner on each environment with each seed exactly once.
+
+    >>> import jaxregret as rg
+    >>> river, learner = rg.envs.riverswim(6), rg.learners.ucrl2()
+    >>> first = rg.study(river, learner, seeds=range(4), horizon=1000, progress=False)
+    >>> second = rg.study(river, learner, seeds=range(4, 8), horizon=1000, progress=False)
+    >>> rg.merge([first, second])["seed"].values.tolist()
+    [0, 1, 2, 3, 4, 5, 6, 7]
     """
     if isinstance(studies, xr.Dataset | str | os.PathLike) or not (listed := list(studies)):
         raise ValueError("merge takes a list of one or more studies")

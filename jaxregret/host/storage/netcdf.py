@@ -19,7 +19,16 @@ class NewerFormatError(ValueError):
 
 
 def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
-    """Write a study to a netCDF-4 file, making its folder if need be. A failed write leaves an older file whole."""
+    """Write a study to a netCDF-4 file, making its folder if need be. A failed write leaves an older file whole.
+
+    >>> import jaxregret as rg
+    >>> import tempfile
+    >>> results = rg.study(rg.envs.riverswim(6), rg.learners.ucrl2(), seeds=4, horizon=1000, progress=False)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     rg.save(results, f"{folder}/river.nc")
+    ...     rg.load(f"{folder}/river.nc").equals(results)
+    True
+    """
     if not isinstance(dataset, xr.Dataset):
         raise TypeError(f"save takes the Dataset that study returns and then a path, got {type(dataset).__name__}")
     path = Path(path).expanduser()
@@ -79,7 +88,16 @@ def _holds_numbers(variable: xr.Variable) -> bool:
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Read into memory a study that `save` wrote, or the one in a study's output folder."""
+    """Read into memory a study that `save` wrote, or the one in a study's output folder.
+
+    >>> import jaxregret as rg
+    >>> import tempfile
+    >>> river, learner = rg.envs.riverswim(6), rg.learners.ucrl2()
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     results = rg.study(river, learner, seeds=4, horizon=1000, out=folder, progress=False)
+    ...     rg.load(folder).equals(results)
+    True
+    """
     return read(path, labels_only=False)
 
 

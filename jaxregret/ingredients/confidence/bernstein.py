@@ -13,7 +13,16 @@ Terms = tuple[jax.Array, jax.Array]  # [S, A] the a and b of a radius √(a·var
 
 
 class BernsteinBox(ConfidenceSet):
-    """UCRL2B's set: |p − p̂| ≤ scale·(2 √(p̂ (1 − p̂) L / N) + 6 L / N) for each entry, with L = log(6 S A N / δ)."""
+    """UCRL2B's set: |p − p̂| ≤ scale·(2 √(p̂ (1 − p̂) L / N) + 6 L / N) for each entry, with L = log(6 S A N / δ).
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> agent = rg.Agent(rg.learners.fixed([0, 0]), jax.random.key(0), states=2, actions=2)
+    >>> for _ in range(100):  # action a leads to state a, and it always plays action 0
+    ...     agent.observe(reward=0, next_state=agent.act(0))
+    >>> print(f"{rg.ingredients.BernsteinBox()(agent.experience).elsewhere[0, 0]:.2f}")  # 6 L / N, for an unseen move
+    0.65
+    """
 
     delta: Number = 0.05
     scale: Number = 1.0
@@ -25,7 +34,16 @@ class BernsteinBox(ConfidenceSet):
 
 
 class BernsteinRewards(RewardBound):
-    """UCRL2B's bound: r̂ plus the radius of `BernsteinBox` at the rewards' empirical variance, at most 1."""
+    """UCRL2B's bound: r̂ plus the radius of `BernsteinBox` at the rewards' empirical variance, at most 1.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> agent = rg.Agent(rg.learners.fixed([0]), jax.random.key(0), states=1, actions=2)
+    >>> for _ in range(100):  # it always plays arm 0, which pays 0.2
+    ...     agent.observe(reward=[0.2, 0.7][agent.act(0)], next_state=0)
+    >>> print(f"{rg.ingredients.BernsteinRewards()(agent.experience)[0, 0]:.2f}")  # with no variance, 0.2 + 6 L / N
+    0.81
+    """
 
     delta: Number = 0.05
     scale: Number = 1.0
@@ -37,7 +55,13 @@ class BernsteinRewards(RewardBound):
 
 
 class MaurerPontilBox(ConfidenceSet):
-    """SCAL's set: |p − p̂| ≤ scale·(√(14 p̂ (1 − p̂) L / N) + 49 L / (3 max(1, N − 1))), with L = log(2 S A t / δ)."""
+    """SCAL's set: |p − p̂| ≤ scale·(√(14 p̂ (1 − p̂) L / N) + 49 L / (3 max(1, N − 1))), with L = log(2 S A t / δ).
+
+    >>> import jaxregret as rg
+    >>> learner = rg.learners.ucrl2().replace(transitions=rg.ingredients.MaurerPontilBox())  # UCRL2 with SCAL's set
+    >>> learner.transitions, rg.learners.scal(span=7).transitions
+    (MaurerPontilBox(delta=0.05, scale=1.0), MaurerPontilBox(delta=0.05, scale=1.0))
+    """
 
     delta: Number = 0.05
     scale: Number = 1.0
@@ -49,7 +73,13 @@ class MaurerPontilBox(ConfidenceSet):
 
 
 class MaurerPontilRewards(RewardBound):
-    """SCAL's bound: r̂ plus the radius of `MaurerPontilBox` at the rewards' empirical variance, at most 1."""
+    """SCAL's bound: r̂ plus the radius of `MaurerPontilBox` at the rewards' empirical variance, at most 1.
+
+    >>> import jaxregret as rg
+    >>> learner = rg.learners.ucrl2().replace(rewards=rg.ingredients.MaurerPontilRewards())  # UCRL2 with SCAL's bound
+    >>> learner.rewards, rg.learners.scal(span=7).rewards
+    (MaurerPontilRewards(delta=0.05, scale=1.0), MaurerPontilRewards(delta=0.05, scale=1.0))
+    """
 
     delta: Number = 0.05
     scale: Number = 1.0

@@ -12,7 +12,15 @@ from jaxregret.ingredients.regions.region import Region
 
 
 class ConfidenceSet(Ingredient, abc.ABC):
-    """Turns experience into a region of transitions."""
+    """Turns experience into a region of transitions.
+
+    >>> import jaxregret as rg
+    >>> class RootBall(rg.ingredients.ConfidenceSet):
+    ...     def __call__(self, experience):
+    ...         return rg.ingredients.L1Ball(experience.empirical, 2 / experience.samples**0.5)
+    >>> rg.learners.ModelBased(RootBall(), rg.ingredients.HoeffdingRewards()).transitions
+    RootBall()
+    """
 
     @abc.abstractmethod
     def __call__(self, experience: Experience) -> Region: ...
@@ -23,7 +31,15 @@ class ConfidenceSet(Ingredient, abc.ABC):
 
 
 class RewardBound(Ingredient, abc.ABC):
-    """Turns experience into the [S, A] rewards to plan with, on the scale [0, 1]."""
+    """Turns experience into the [S, A] rewards to plan with, on the scale [0, 1].
+
+    >>> import jaxregret as rg
+    >>> class RootBonus(rg.ingredients.RewardBound):
+    ...     def __call__(self, experience):
+    ...         return (experience.reward_mean + 1 / experience.samples**0.5).clip(max=1)
+    >>> rg.learners.ModelBased(rg.ingredients.WeissmanBall(), RootBonus()).rewards
+    RootBonus()
+    """
 
     @abc.abstractmethod
     def __call__(self, experience: Experience) -> jax.Array: ...

@@ -23,6 +23,13 @@ class Plan(PyTree):
         values: [S] the value of each state, shifted so that the minimum is 0: the bias, if undiscounted.
         converged: [] False if the planner hit its limit.
         residual: [] the span of the change in its last sweep, or NaN for a planner that does not say.
+
+    >>> import jaxregret as rg
+    >>> import jax
+    >>> told = rg.learners.ModelBased(rg.ingredients.KnownTransitions(), rg.ingredients.KnownRewards())
+    >>> agent = rg.Agent(told, jax.random.key(0), mdp=rg.envs.gadget())
+    >>> agent.act(0), agent.memory.plan.policy.shape, bool(agent.memory.plan.converged)
+    (1, (2,), True)
     """
 
     policy: jax.Array
@@ -39,7 +46,15 @@ class Plan(PyTree):
 
 
 class Planner(Ingredient, abc.ABC):
-    """Finds the best policy of the best MDP that has the given [S, A] rewards and transitions in the region."""
+    """Finds the best policy of the best MDP that has the given [S, A] rewards and transitions in the region.
+
+    >>> import jaxregret as rg
+    >>> class Cautious(rg.ingredients.Planner):
+    ...     def __call__(self, rewards, region, experience, key):  # optimistic about the transitions alone
+    ...         return rg.ingredients.ExtendedValueIteration()(experience.reward_mean, region, experience, key)
+    >>> rg.learners.ucrl2().replace(planner=Cautious()).planner
+    Cautious()
+    """
 
     @abc.abstractmethod
     def __call__(self, rewards: jax.Array, region: Region, experience: Experience, key: jax.Array) -> Plan: ...

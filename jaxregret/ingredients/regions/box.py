@@ -16,6 +16,13 @@ class Box(Region):
         successors: [S, A, W] the listed states.
         lower, upper: [S, A, W] their intervals. Padding has the interval of an unlisted state.
         elsewhere: [S, A] each unlisted state has the interval [0, elsewhere].
+
+    >>> import jaxregret as rg
+    >>> import jax.numpy as jnp
+    >>> successors, lower, upper = jnp.array([[[0, 1]]]), jnp.array([[[0.25, 0.5]]]), jnp.array([[[0.5, 1.0]]])
+    >>> box = rg.ingredients.Box(successors, lower, upper, elsewhere=jnp.zeros((1, 1)))
+    >>> box.maximize(jnp.array([0.0, 1.0])).item()  # state 0 keeps its lower end, and state 1 gets the rest
+    0.75
     """
 
     successors: jax.Array
@@ -25,7 +32,16 @@ class Box(Region):
 
     @classmethod
     def around(cls, center: Rows, radius: jax.Array) -> "Box":
-        """Every entry within an [S, A] radius of the centre. A centre of all zeros allows any distribution."""
+        """Every entry within an [S, A] radius of the centre. A centre of all zeros allows any distribution.
+
+        >>> import jaxregret as rg
+        >>> import jax.numpy as jnp
+        >>> gadget = rg.envs.gadget(0.25, 0.25)
+        >>> center = rg.ingredients.Rows(gadget.successors, gadget.probabilities)
+        >>> box = rg.ingredients.Box.around(center, radius=jnp.full((2, 2), 0.125))
+        >>> print(box.lower[0, 1], box.upper[0, 1])  # around [0.5, 0.5]
+        [0.375 0.375] [0.625 0.625]
+        """
         return cls.within(center, radius[..., None], radius[..., None], radius)
 
     @classmethod
@@ -33,6 +49,14 @@ class Box(Region):
         """Each positive entry of the centre may fall by `below` and rise by `above`, which are [S, A, W].
 
         The other entries may rise by [S, A] `elsewhere`. A centre of all zeros allows any distribution.
+
+        >>> import jaxregret as rg
+        >>> import jax.numpy as jnp
+        >>> gadget = rg.envs.gadget(0.25, 0.25)
+        >>> center = rg.ingredients.Rows(gadget.successors, gadget.probabilities)
+        >>> box = rg.ingredients.Box.within(center, jnp.zeros((2, 2, 2)), jnp.full((2, 2, 2), 0.25), jnp.zeros((2, 2)))
+        >>> print(box.lower[0, 1], box.upper[0, 1])  # [0.5, 0.5] may only rise
+        [0.5 0.5] [0.75 0.75]
         """
         successors, probabilities = center
         elsewhere = jnp.where((probabilities > 0).any(-1), jnp.minimum(elsewhere, 1), 1)

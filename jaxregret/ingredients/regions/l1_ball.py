@@ -13,6 +13,14 @@ class L1Ball(Region):
     """The distributions within an [S, A] L1 distance of a centre. A centre of all zeros allows any distribution.
 
     The optimum moves half the radius from the worst successors to the best of all states.
+
+    >>> import jaxregret as rg
+    >>> import jax.numpy as jnp
+    >>> gadget = rg.envs.gadget(0.25, 0.25)
+    >>> center = rg.ingredients.Rows(gadget.successors, gadget.probabilities)
+    >>> ball = rg.ingredients.L1Ball(center, radius=jnp.full((2, 2), 0.5))
+    >>> print(ball.maximize(jnp.array([0.0, 1.0]))[0])  # the chances of state 1, 0.25 and 0.5, rise by half the radius
+    [0.5  0.75]
     """
 
     center: Rows

@@ -28,7 +28,16 @@ class Leeway(NamedTuple):
 
 
 class Region(PyTree, abc.ABC):
-    """A set of distributions over next states for each pair (s, a)."""
+    """A set of distributions over next states for each pair (s, a).
+
+    >>> import jaxregret as rg
+    >>> import jax.numpy as jnp
+    >>> gadget = rg.envs.gadget(0.25, 0.25)
+    >>> center = rg.ingredients.Rows(gadget.successors, gadget.probabilities)
+    >>> region = rg.ingredients.L1Ball(center, radius=jnp.full((2, 2), 0.25))
+    >>> region.contains(rg.envs.gadget(0.25, 0).transitions).tolist()  # the two gadgets differ by 0.5 in one row
+    [[True, False], [True, True]]
+    """
 
     _is_posterior_draw = False
 
@@ -88,7 +97,16 @@ def require_center_and_radius(region: Any) -> None:
 
 
 class Point(Region):
-    """One distribution for each pair."""
+    """One distribution for each pair.
+
+    >>> import jaxregret as rg
+    >>> import jax.numpy as jnp
+    >>> gadget = rg.envs.gadget(0.25, 0.25)
+    >>> center = rg.ingredients.Rows(gadget.successors, gadget.probabilities)
+    >>> point = rg.ingredients.Point(center)
+    >>> print(point.maximize(jnp.array([0.0, 1.0]))[0])  # the chance of state 1 after each action in state 0
+    [0.25 0.5 ]
+    """
 
     center: Rows
 

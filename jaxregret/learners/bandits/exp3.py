@@ -96,7 +96,8 @@ def exp3(*, exploration: Number | None = None) -> Learner:
         exploration: γ. By default the learner is told the horizon and takes min(1, √(A log A / ((e − 1) T))), which
             minimises the bound, to 2.63 √(A T log A). Its regret at an earlier time is not that of a shorter run.
 
-    >>> exp3().knows, exp3(exploration=0.1).knows
+    >>> import jaxregret as rg
+    >>> rg.learners.exp3().knows, rg.learners.exp3(exploration=0.1).knows
     (('horizon',), ())
     """
     return Exp3(None if exploration is None else number("exploration", exploration, "(0, 1]"))

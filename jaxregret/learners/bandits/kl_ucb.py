@@ -61,7 +61,8 @@ def kl_ucb(*, loglog: Number = 3.0, scale: Number = 1.0) -> Learner:
         loglog: the factor of log log t. The guarantee is for 3, while experiments usually take 0.
         scale: multiplies the radius. The guarantee is for 1.
 
-    >>> kl_ucb(loglog=0)
+    >>> import jaxregret as rg
+    >>> rg.learners.kl_ucb(loglog=0)
     KLUCB(loglog=0.0, scale=1.0)
     """
     return KLUCB(number("loglog", loglog, "[0, inf)"), number("scale", scale, "[0, inf)"))

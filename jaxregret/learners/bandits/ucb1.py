@@ -64,7 +64,8 @@ def ucb1(*, scale: Number = 1.0, subgaussian: Number | None = None) -> Learner:
         subgaussian: for unbounded noise, the sub-Gaussian scale σ of any arm's reward around its mean, as a share of
             the reward range. The radius is multiplied by 2 σ, and the first term of the bound by 4 σ².
 
-    >>> ucb1(scale=0.5)
+    >>> import jaxregret as rg
+    >>> rg.learners.ucb1(scale=0.5)
     UCB1(scale=0.5)
     """
     scale = number("scale", scale, "[0, inf)")

@@ -81,7 +81,8 @@ def mvp(*, delta: Number = 0.05, scale: Number = 1.0) -> Learner:
         delta: the probability that the guarantee fails.
         scale: multiplies the bonus. The guarantee holds from 1 up.
 
-    >>> mvp(scale=1e-3)
+    >>> import jaxregret as rg
+    >>> rg.learners.mvp(scale=1e-3)
     MVP(delta=0.05, scale=0.001)
     """
     return MVP(number("delta", delta, "(0, 1)"), number("scale", scale, "[0, inf)"))

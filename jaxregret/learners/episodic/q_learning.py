@@ -176,7 +176,8 @@ def ucb_q(*, bonus: str = "hoeffding", delta: Number = 0.05, scale: Number = 1.0
         delta: the probability that the guarantee fails.
         scale: multiplies the bonus.
 
-    >>> ucb_q(bonus="bernstein").knows
+    >>> import jaxregret as rg
+    >>> rg.learners.ucb_q(bonus="bernstein").knows
     ('horizon',)
     """
     return UCBQ(*checked_radii(delta, scale), one_of("bonus", bonus, ("hoeffding", "bernstein", "simple")))
@@ -204,7 +205,8 @@ def ucbmq(*, bonus: str = "bernstein", delta: Number = 0.05, scale: Number = 1.0
         delta: the probability that the guarantee fails.
         scale: multiplies the bonus. The guarantee holds from 1 up.
 
-    >>> ucbmq(bonus="simple").knows
+    >>> import jaxregret as rg
+    >>> rg.learners.ucbmq(bonus="simple").knows
     ()
     """
     return UCBMQ(*checked_radii(delta, scale), one_of("bonus", bonus, ("bernstein", "simple")))

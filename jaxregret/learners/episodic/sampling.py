@@ -103,7 +103,8 @@ def rlsvi(*, deviation: str = "paper", counts: str = "staged", scale: Number = 1
         counts: "staged", as in the paper, or "pooled" over the stages.
         scale: multiplies the noise.
 
-    >>> rlsvi(deviation="half")
+    >>> import jaxregret as rg
+    >>> rg.learners.rlsvi(deviation="half")
     RLSVI(scale=1.0, deviation='half', counts='staged')
     """
     choices = one_of("deviation", deviation, ("paper", "half")), one_of("counts", counts, stages.COUNTS)
@@ -124,7 +125,8 @@ def episodic_psrl(*, prior: Number | str = "1/S", counts: str = "pooled") -> Lea
         prior: the prior's count for each successor.
         counts: "pooled" over the stages, or "staged" for a model that may differ by stage.
 
-    >>> episodic_psrl().transitions
+    >>> import jaxregret as rg
+    >>> rg.learners.episodic_psrl().transitions
     DirichletPosterior(prior='1/S')
     """
     return EpisodicPSRL(dirichlet_posterior(prior), one_of("counts", counts, stages.COUNTS))

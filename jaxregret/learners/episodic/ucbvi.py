@@ -153,7 +153,8 @@ def ucbvi(
         delta: the probability that the guarantee fails.
         scale: multiplies the bonus. The guarantee holds from 1 up.
 
-    >>> ucbvi(bonus="simple")
+    >>> import jaxregret as rg
+    >>> rg.learners.ucbvi(bonus="simple")
     UCBVI(delta=0.05, scale=1.0, bonus='simple', counts='pooled')
     """
     settings = number("delta", delta, "(0, 1)"), number("scale", scale, "[0, inf)")

@@ -72,7 +72,8 @@ def burnetas_katehakis(*, known_support: bool = True, scale: Number = 1.0, preci
         scale: multiplies the radius. The guarantee is for 1.
         precision: h comes from value iteration to precision / √t, started at the last step's h.
 
-    >>> burnetas_katehakis().knows
+    >>> import jaxregret as rg
+    >>> rg.learners.burnetas_katehakis().knows
     ('rewards', 'support')
     """
     known_support = flag("known_support", known_support)

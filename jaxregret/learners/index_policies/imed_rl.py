@@ -65,7 +65,8 @@ def imed_rl(*, precision: Number = 0.01) -> Learner:
     Args:
         precision: h comes from value iteration to precision / √t, started at the last step's h.
 
-    >>> imed_rl().knows
+    >>> import jaxregret as rg
+    >>> rg.learners.imed_rl().knows
     ()
     """
     return ImedRL(bias_planner(precision))

@@ -77,7 +77,8 @@ def focus(span: Number | None = None, *, delta: Number = 0.05, scale: Number = 1
         delta: the probability that the guarantee fails.
         scale: multiplies the first bonus, and its square the second, which keeps the iteration monotone.
 
-    >>> focus(13).knows
+    >>> import jaxregret as rg
+    >>> rg.learners.focus(13).knows
     ('horizon', 'rewards')
     """
     planner = ClippedWithBonus(None if span is None else number("span", span, "[1, inf)"), *checked_radii(delta, scale))

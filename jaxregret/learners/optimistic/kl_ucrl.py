@@ -27,7 +27,8 @@ def kl_ucrl(*, delta: Number = 0.05, scale: Number = 1.0, epochs: EpochRule | st
         scale: multiplies the bound on |r − r̂| and that on the divergence. The guarantee holds from 1 up.
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
 
-    >>> kl_ucrl(epochs="vanishing").epochs
+    >>> import jaxregret as rg
+    >>> rg.learners.kl_ucrl(epochs="vanishing").epochs
     VanishingMultiplicative(scale=1.0)
     """
     radii, planner = checked_radii(delta, scale), ExtendedValueIteration(warm_start=True)

@@ -31,7 +31,8 @@ def scal(
         scale: multiplies both radii. The guarantee holds from 1 up.
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
 
-    >>> scal(span=7).planner.span  # RiverSwim's is 6.3
+    >>> import jaxregret as rg
+    >>> rg.learners.scal(span=7).planner.span  # RiverSwim's is 6.3
     7.0
     """
     radii, planner = checked_radii(delta, scale), SpanConstrained(number("span", span, "[0, inf)"))

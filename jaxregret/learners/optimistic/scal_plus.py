@@ -53,7 +53,8 @@ def scal_plus(
         scale: multiplies the bonus.
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
 
-    >>> scal_plus(7).planner.span
+    >>> import jaxregret as rg
+    >>> rg.learners.scal_plus(7).planner.span
     7.0
     """
     span = number("span", span, "[0, inf)")

@@ -83,7 +83,8 @@ def tucrl(*, delta: Number = 0.05, scale: Number = 1.0) -> ModelBased:
         delta: the probability that the guarantee fails.
         scale: multiplies the radii. The guarantee holds from 1 up.
 
-    >>> tucrl().name
+    >>> import jaxregret as rg
+    >>> rg.learners.tucrl().name
     'tucrl'
     """
     radii = checked_radii(delta, scale)

@@ -27,7 +27,8 @@ def ucrl(
         warm_start: start each plan from the last, and not from 0 as the proof assumes. It stops at the same
             precision, several times sooner on a long chain, and may find another near-optimal policy.
 
-    >>> ucrl().knows
+    >>> import jaxregret as rg
+    >>> rg.learners.ucrl().knows
     ('rewards',)
     """
     scale, known = number("scale", scale, "[0, inf)"), one_of("known", known, ("rewards", "transitions", "nothing"))

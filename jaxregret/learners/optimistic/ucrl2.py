@@ -37,7 +37,8 @@ def ucrl2(
         warm_start: start each plan from the last, and not from 0 as the proof assumes. It stops at the same
             precision, several times sooner on a long chain, and may find another near-optimal policy.
 
-    >>> ucrl2(delta=0.1).transitions
+    >>> import jaxregret as rg
+    >>> rg.learners.ucrl2(delta=0.1).transitions
     WeissmanBall(delta=0.1, scale=1.0)
     """
     radii = checked_radii(delta, scale)

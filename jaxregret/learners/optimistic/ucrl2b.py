@@ -28,7 +28,8 @@ def ucrl2b(*, delta: Number = 0.05, scale: Number = 1.0, epochs: EpochRule | str
         scale: multiplies both radii. The guarantee holds from 1 up.
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
 
-    >>> ucrl2b(scale=0.5).transitions
+    >>> import jaxregret as rg
+    >>> rg.learners.ucrl2b(scale=0.5).transitions
     BernsteinBox(delta=0.05, scale=0.5)
     """
     radii, planner = checked_radii(delta, scale), ExtendedValueIteration(decay=1.0, warm_start=True)

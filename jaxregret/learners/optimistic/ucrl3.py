@@ -40,7 +40,8 @@ def ucrl3(
             of doing so, as the authors' code does. It voids the guarantee, and pays on MDPs such as RiverSwim.
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
 
-    >>> ucrl3().planner.slack
+    >>> import jaxregret as rg
+    >>> rg.learners.ucrl3().planner.slack
     10.0
     """
     radii, planner = checked_radii(delta, scale), NearOptimisticSupport(number("slack", slack, "[0, inf]"))

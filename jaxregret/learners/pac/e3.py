@@ -109,7 +109,8 @@ def e3(*, epsilon: Number = 0.1, samples: int = 100, mixing_time: int = 100) -> 
         samples: m. The default is a practical choice, far below what the theorem needs.
         mixing_time: H. Each value compiles anew.
 
-    >>> e3(mixing_time=50)
+    >>> import jaxregret as rg
+    >>> rg.learners.e3(mixing_time=50)
     E3(epsilon=0.1, samples=100, mixing_time=50)
     """
     return E3(number("epsilon", epsilon, "(0, 1]"), sample_limit(samples), stage_count("mixing_time", mixing_time))

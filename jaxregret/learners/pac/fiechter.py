@@ -112,7 +112,8 @@ def fiechter(
         discount: γ. For an endless discounted return, take H so large that γ^H is small beside ε.
         scale: multiplies w. The guarantee holds from 1 up.
 
-    >>> fiechter(length=20).length
+    >>> import jaxregret as rg
+    >>> rg.learners.fiechter(length=20).length
     20
     """
     return Fiechter(

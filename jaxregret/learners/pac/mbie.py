@@ -64,7 +64,8 @@ def mbie(*, samples: int = 10_000, discount: Number = 0.95, delta: Number = 0.05
         delta: the probability that some interval ever fails.
         scale: multiplies both radii. The guarantee holds from 1 up.
 
-    >>> mbie(scale=0.3).scale
+    >>> import jaxregret as rg
+    >>> rg.learners.mbie(scale=0.3).scale
     0.3
     """
     delta, scale = number("delta", delta, "(0, 1)"), number("scale", scale, "[0, inf)")
@@ -88,7 +89,8 @@ def mbie_eb(*, samples: int = 10_000, discount: Number = 0.95, delta: Number = 0
         samples, discount, delta: as in `mbie`.
         scale: multiplies β. The guarantee holds from 1 up.
 
-    >>> mbie_eb(scale=0.01).name
+    >>> import jaxregret as rg
+    >>> rg.learners.mbie_eb(scale=0.01).name
     'mbie_eb'
     """
     delta, scale = number("delta", delta, "(0, 1)"), number("scale", scale, "[0, inf)")

@@ -40,7 +40,8 @@ def rmax(*, samples: int = 100, discount: Number = 0.95) -> Learner:
         samples: m. The default is a practical choice, far below what the theorem needs.
         discount: γ.
 
-    >>> rmax(samples=16).samples
+    >>> import jaxregret as rg
+    >>> rg.learners.rmax(samples=16).samples
     16
     """
     return RMax(discounted_planner(discount), sample_limit(samples))

@@ -88,7 +88,8 @@ def eb_ssp(bound: Number, *, least_cost: Number = 0.0, delta: Number = 0.05, sca
         delta: the probability that the guarantee fails.
         scale: multiplies the terms in 1/√n, and its square the others, which keeps the iteration monotone.
 
-    >>> eb_ssp(6, scale=0.1).bound
+    >>> import jaxregret as rg
+    >>> rg.learners.eb_ssp(6, scale=0.1).bound
     6.0
     """
     return EBSSP(

@@ -111,7 +111,8 @@ def uc_ssp(*, delta: Number = 0.05, scale: Number = 1.0) -> Learner:
         delta: the probability that the guarantee fails.
         scale: multiplies the radius. The guarantee holds from 1 up.
 
-    >>> uc_ssp().knows
+    >>> import jaxregret as rg
+    >>> rg.learners.uc_ssp().knows
     ('rewards',)
     """
     return UCSSP(*checked_radii(delta, scale))

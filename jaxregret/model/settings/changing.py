@@ -25,7 +25,7 @@ class Changing(Setting):
         at: [phases − 1] those times.
 
     >>> import jaxregret as rg
-    >>> swapped = Changing([rg.envs.bandit([0.2, 0.7]), rg.envs.bandit([0.8, 0.3])], at=[30_000])
+    >>> swapped = rg.Changing([rg.envs.bandit([0.2, 0.7]), rg.envs.bandit([0.8, 0.3])], at=[30_000])
     >>> print(rg.solve(swapped).gain, f"{swapped.reward_variation:.1f}")
     [0.7 0.8] 0.6
     """
@@ -50,7 +50,7 @@ class Changing(Setting):
             every: the number of steps for which each MDP holds.
 
         >>> import jaxregret as rg
-        >>> Changing.drifting(lambda t: rg.envs.riverswim(6, forward=0.2 + t / 1e6), until=1e5, every=1000)
+        >>> rg.Changing.drifting(lambda t: rg.envs.riverswim(6, forward=0.2 + t / 1e6), until=1e5, every=1000)
         Changing(states=6, actions=2, phases=100)
         """
         times = range(0, count("until", until), count("every", every))
