@@ -40,9 +40,9 @@ def bound(which: Bound, /, mdp: Problem, *, ax: Axes, scale: float | str = 1.0, 
     >>> import jaxregret as rg
     >>> river = rg.envs.riverswim(6)
     >>> results = rg.study(river, rg.learners.ucrl2(), seeds=4, horizon=1000, progress=False)
-    >>> ax = rg.plot.bound(rg.bounds.ucrl2, river, ax=rg.plot.regret(results, log=True))
+    >>> ax = rg.plot.bound(rg.bounds.epochs, river, ax=rg.plot.epochs(results))
     >>> ax.lines[-1].get_label()
-    'UCRL2: upper bound, explicit constant'
+    'Doubling: upper bound, explicit constant'
     """
     if not isinstance(which, Bound):
         raise TypeError(f"expected a bound such as jaxregret.bounds.ucrl2, not yet called, got {which!r}")
