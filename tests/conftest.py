@@ -32,14 +32,6 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """A doctest cannot carry a mark, and most of them compile."""
-    for item in items:
-        if isinstance(item, pytest.DoctestItem):
-            item.add_marker(pytest.mark.slow)
-
-
-@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Turn XLA's optimiser off for the tests that ask. Their programs serve one another, and no other test."""
     is_quick = item.get_closest_marker("quick_compiler") is not None

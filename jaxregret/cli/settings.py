@@ -12,7 +12,7 @@ def episodic(mdp: Any, *, length: int | None = None, terminal: Any = None) -> rg
 
 
 def shortest_path(mdp: Any, *, goal: Any) -> rg.ShortestPath:
-    """An environment whose rewards are minus the costs, with a goal, as in shortest_path:maze.csv,goal=11."""
+    """An environment whose rewards are minus the costs, as in shortest_path:'maze.csv:reward_range=(-1,0)',goal=11."""
     return rg.ShortestPath(mdp, goal=goal)
 
 

@@ -17,6 +17,7 @@ from jaxregret.ingredients.regions.l1_ball import L1Ball
 from jaxregret.ingredients.regions.region import Region
 from jaxregret.learners.fitting import require_fit
 from jaxregret.learners.model_based import ModelBased
+from jaxregret.learners.pac.discounted import FromFirstSamples
 from jaxregret.learners.protocol import AVERAGE_REWARD, Learner, require_learner
 from jaxregret.model.settings.setting import ProblemKind
 
@@ -191,8 +192,8 @@ def restarted(learner: Learner, *, changes: Number) -> Learner:
         learner: any learner of the average reward.
         changes: the most times that the MDP is expected to change.
 
-    >>> from jaxregret.learners import ucrl2
-    >>> restarted(ucrl2(), changes=4).name
+    >>> import jaxregret as rg
+    >>> rg.learners.restarted(rg.learners.ucrl2(), changes=4).name
     'restarted ucrl2'
     """
     changes = number("changes", changes, "[0, 1e6]")
@@ -215,8 +216,8 @@ def windowed(learner: Learner, *, window: int, widening: Number = 0.0) -> Learne
         window: W. It fixes the size of the memory, so each value compiles anew.
         widening: η, which is added to the radius of an L1 ball such as that of `ucrl2`.
 
-    >>> from jaxregret.learners import ucrl2
-    >>> windowed(ucrl2(), window=10_000).name
+    >>> import jaxregret as rg
+    >>> rg.learners.windowed(rg.learners.ucrl2(), window=10_000).name
     'windowed ucrl2'
     """
     if type(_of_average_reward(learner)).observe is not Learner.observe or _remembers(learner):
@@ -236,4 +237,4 @@ def _of_average_reward(learner: Learner) -> Learner:
 
 
 def _remembers(learner: Learner) -> bool:
-    return any(isinstance(part, WithMemory) for part in vars(learner).values())
+    return isinstance(learner, FromFirstSamples) or any(isinstance(part, WithMemory) for part in vars(learner).values())

@@ -36,7 +36,7 @@ def save(axes: Any, path: str | os.PathLike[str], **options: Any) -> None:
     >>> import tempfile
     >>> import jaxregret as rg
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     save(rg.plot.mdp(rg.envs.riverswim(3)), f"{folder}/river.pdf")
+    ...     rg.plot.save(rg.plot.mdp(rg.envs.riverswim(3)), f"{folder}/river.pdf")
     """
     if not isinstance(first := np.ravel(np.asarray(axes, object))[0], Axes):
         raise TypeError(f"save takes the axes that a plot returns and then a path, got {type(axes).__name__}")

@@ -44,9 +44,11 @@ def scaling(
         dataset, metric, size, across, t, confidence: as in `rg.scaling`.
         ax, order, colors, linestyles, math, width: as in `regret`.
 
-    >>> regret = np.outer([4, 16, 64], [9, 10, 11])
+    >>> import xarray as xr
+    >>> import jaxregret as rg
+    >>> regret = [[4, 8], [16, 32], [64, 128]]
     >>> study = xr.Dataset({"regret": (("env", "seed"), regret)}, {"env": ["a", "b", "c"], "learner": "mine", "t": 100})
-    >>> scaling(study, size=[2, 4, 8]).get_legend().get_texts()[0].get_text()
+    >>> rg.plot.scaling(study, size=[2, 4, 8]).get_legend().get_texts()[0].get_text()
     'mine: 2.00 (2.00 to 2.00)'
     """
     table = fits.scaling(dataset, metric, size=size, across=across, t=t, confidence=confidence)

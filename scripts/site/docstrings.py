@@ -19,7 +19,7 @@ class AsMarkdown(griffe.Extension):
 
 
 def _prose(text: str) -> str:
-    """Outside code, brackets and stars belong to formulas such as P[s][a] and V*. An indented paragraph is a formula."""
+    """Outside code, brackets and stars are as in P[s][a] and V*. An indented paragraph is a formula."""
     paragraphs = []
     for paragraph in text.split("\n\n"):
         if not paragraph.startswith("    "):

@@ -116,6 +116,7 @@ def test_a_learner_that_does_not_fit_is_refused_with_those_that_do(compilations)
 
 @slow
 @pytest.mark.quick_compiler
+@pytest.mark.filterwarnings("ignore:.*finished no episode")
 def test_one_study_of_all_settings_grows_is_saved_and_is_replayed(tmp_path):
     rivers = rg.MDP.stack([rg.envs.riverswim(3), rg.envs.riverswim(3, variant="bourel")])
     envs = {
@@ -130,6 +131,9 @@ def test_one_study_of_all_settings_grows_is_saved_and_is_replayed(tmp_path):
     grown = rg.study(envs, UNIFORM, horizon=300, out=tmp_path, **options)
     xr.testing.assert_identical(rg.rerun(rg.load(tmp_path), progress=False), grown)
     xr.testing.assert_identical(rg.merge([grown.isel(env=0), grown.isel(env=slice(1, None))]), grown)
+    apart = [rg.study({name: envs[name]}, UNIFORM, horizon=300, **options) for name in ("change", "sea", "path")]
+    together = rg.study({name: envs[name] for name in ("change", "sea", "path")}, UNIFORM, horizon=300, **options)
+    xr.testing.assert_identical(rg.merge(apart), together)
     np.testing.assert_array_equal(grown["episode"].sel(t=300), [60, 60, np.nan, np.nan, 100])
     np.testing.assert_array_equal(grown["episodes"].sel(t=300, env=["sea", "change"], seed=0), [[100, 0]])
     assert len(rg.summary(grown, "unfinished_cost")) == 5

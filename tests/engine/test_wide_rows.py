@@ -39,6 +39,7 @@ def test_an_overflow_table_changes_nothing_that_a_run_sees_or_records(noise):
 
 
 @pytest.mark.slow
+@pytest.mark.quick_compiler
 @pytest.mark.parametrize("mdp", [with_restarts(), rg.envs.garnet(KEYS[0], 30, 3, 20)], ids=["overflow", "wide"])
 def test_plans_in_blocks_are_those_of_the_padded_rows(mdp):
     def both_plans(view):
@@ -75,6 +76,7 @@ def test_a_subclass_of_a_set_is_given_the_padded_rows():
 
 
 @pytest.mark.slow
+@pytest.mark.quick_compiler
 def test_a_study_with_an_overflow_table_goes_on_from_its_states(tmp_path):
     mdp, learner, options = with_restarts(), rg.learners.ucrl2(scale=0.02), {"times": [500], "progress": False}
     rg.study(mdp, learner, seeds=2, horizon=500, out=tmp_path, **options)

@@ -176,3 +176,25 @@ def test_a_drift_is_sampled_at_the_start_of_each_phase():
     )
     with pytest.raises(ValueError, match=r"1\.25"):
         rg.Changing.drifting(lambda t: rg.envs.bandit(jnp.array([0.5, t / 100])), until=200, every=25)
+
+
+def ring(rewards=-1.0, **options):
+    moves = np.roll(np.eye(4), 1, 1)[:, None]
+    return rg.MDP.from_arrays(moves, rewards * np.ones((4, 1)), reward_range=(-1, 1), **options)
+
+
+def test_a_goal_goes_by_label():
+    numbered, named = ring(state_labels=[1, 2, 3, 4]), ring(state_labels=list("abcd"))
+    assert rg.ShortestPath(numbered, goal=3).terminal.tolist() == [False, False, True, False]
+    assert rg.Episodic(named, length=9, terminal=["b", "d"]).terminal.tolist() == [False, True, False, True]
+    with pytest.raises(ValueError, match=r"goal 0 is not a state: they have the labels \(1, 2, 3, 4\)"):
+        rg.ShortestPath(numbered, goal=0)
+
+
+@pytest.mark.slow
+@pytest.mark.quick_compiler
+def test_a_traced_path_is_solved_unless_a_reward_on_it_is_positive():
+    solve = jax.jit(lambda rewards: rg.solve(rg.ShortestPath(ring(rewards[:, None]), goal=2)))
+    solution = solve(np.array([-1, -0.5, 1, -1]))  # what the goal pays is ignored
+    assert (solution.converged, solution.value) == (True, -1.5)
+    assert not solve(np.array([-1, 0.5, 0, -1])).converged

@@ -113,6 +113,7 @@ class Swings(rg.measures.Measure):
 
 
 @pytest.mark.slow
+@pytest.mark.quick_compiler
 def test_measures_are_added_one_by_one_and_go_on_together(tmp_path, steps_taken):
     first, second = {"paired": rg.measures.paired_regret()}, {"swings": Swings(), "here": lambda x: x.experience.state}
     asked = {"learners": Keyed(), "envs": rg.fresh(rg.envs.garnet, states=3), "times": [10], "out": tmp_path}

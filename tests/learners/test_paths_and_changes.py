@@ -137,6 +137,8 @@ def test_a_window_holds_the_last_steps_and_a_long_one_changes_nothing():
     np.testing.assert_array_equal(plain.visits, long.visits)
     with pytest.raises(TypeError, match="use restarted"):
         rg.learners.windowed(rg.learners.optimistic_q(), window=9)
+    with pytest.raises(TypeError, match="rmax keeps statistics of its own"):
+        rg.learners.windowed(rg.learners.rmax(), window=9)
 
 
 def test_forgetting_recovers_from_a_change_that_ucrl2_does_not_notice():

@@ -133,11 +133,12 @@ def _check_rows(sheet: Sheet, edges: Edges, reward_range: np.ndarray) -> None:
     refuse(~np.isfinite(rewards), "reward", "is too large")
     if reward_range.shape == (2,) and reward_range[0] < reward_range[1]:
         low, high = reward_range
+        ends = rewards if np.ptp(rewards) else np.append(rewards, 0)
         refuse(
             (probabilities > 0) & ~is_in_range(rewards, low, high),
             "reward",
             f"is outside the range [{low:.9g}, {high:.9g}]; set reward_range=(low, high), such as "
-            f"reward_range=({rewards.min():.9g},{rewards.max():.9g})",
+            f"reward_range=({ends.min():.9g},{ends.max():.9g})",
         )
 
 

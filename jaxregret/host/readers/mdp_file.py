@@ -52,8 +52,10 @@ def read_mdp(
         decimal: CSV only. "point" or "comma", for a file that leaves open what 1,234 or 1.234 means.
         encoding: CSV only. By default UTF-8.
 
+    >>> import pandas as pd
+    >>> import jaxregret as rg
     >>> moves = {"from": ["low", "high"], "action": "go", "to": ["high", "low"], "probability": 1, "reward": [0, 1]}
-    >>> read_mdp(pd.DataFrame(moves), columns={"state": "from", "next_state": "to"}).state_labels
+    >>> rg.read_mdp(pd.DataFrame(moves), columns={"state": "from", "next_state": "to"}).state_labels
     ('low', 'high')
     """
     given = {"start": start, "reward_range": reward_range, "noise": noise}

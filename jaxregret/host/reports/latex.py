@@ -49,9 +49,11 @@ def to_latex(
         order: the learners that come first.
         transpose: whether the learners are the rows.
 
+    >>> import xarray as xr
+    >>> import jaxregret as rg
     >>> regret = [[[10.0, 12, 14], [20, 21, 25]]]
     >>> labels = {"env": ["river"], "learner": ["new", "old"], "t": 100}
-    >>> print(to_latex(xr.Dataset({"regret": (("env", "learner", "seed"), regret)}, labels)), end="")
+    >>> print(rg.to_latex(xr.Dataset({"regret": (("env", "learner", "seed"), regret)}, labels)), end="")
     % regret at t = 100: mean and standard error of 3 seeds.
     % Bold: the lowest mean, and those not significantly higher (paired t-test, 95% level).
     % Needs \usepackage{booktabs}.

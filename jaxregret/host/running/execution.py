@@ -15,7 +15,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxregret.engine.mdp_environment import MDPEnvironment
 from jaxregret.engine.overflow import with_overflow
 from jaxregret.engine.state import Job, RunState
 from jaxregret.host.running.batches import Batches, prepared
@@ -239,8 +238,7 @@ class Execution:
         with self.solving[env]:
             if (env, task.outputs) not in self.environments:
                 environment, measures = prepared(env.value, job.code, job.measures)
-                if isinstance(environment, MDPEnvironment):
-                    self.doubts[env.name] = list(doubts(environment, self.request.horizon))
+                self.doubts[env.name] = list(doubts(environment, self.request.horizon))
                 environment = environment if job.leap else with_overflow(environment, env.value)
                 self.environments[env, task.outputs] = environment, measures
         environment, measures = self.environments[env, task.outputs]

@@ -195,7 +195,7 @@ def _run(request: Request, options: Options) -> xr.Dataset:
                 print(_NARROWER.format(folder.path / STUDY_FILE), file=sys.stderr)
     if results:
         warn_of_failures(dataset)
-    warn_of_doubts(work.doubts)
+        warn_of_doubts(work.doubts, dataset, request)
     return dataset
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.host.setup import versions
-from jaxregret.host.setup.configuration import settings_digest
+from jaxregret.host.setup.configuration import as_json, settings_digest
 from jaxregret.host.setup.request import require_results
 from jaxregret.host.storage.netcdf import load
 
@@ -48,7 +48,7 @@ def merge(studies: Iterable[xr.Dataset | str | os.PathLike[str]]) -> xr.Dataset:
 
 
 def join(datasets: Sequence[xr.Dataset], names: Sequence[str], *, may_overlap: bool) -> xr.Dataset:
-    datasets = _with_common_dims(datasets)
+    datasets = _with_common_readings(_with_common_dims(datasets))
 
     def require_alike(pairs: Iterable[tuple[int, int]]) -> None:
         for one, other in pairs:
@@ -129,6 +129,28 @@ def _with_common_dims(datasets: Sequence[xr.Dataset]) -> list[xr.Dataset]:
             along |= {*_NOT_BY_SEED.get(dim, ()), *(name for name in datasets[0] if name != "gain")}
             datasets = [_expanded(each, dim, along) for each in datasets]
     return list(datasets)
+
+
+def _with_common_readings(datasets: list[xr.Dataset]) -> list[xr.Dataset]:
+    """What only some settings record, such as `episodes`, is 0 in the others, as it is within one study."""
+    records = [json.loads(each.attrs["measures"]) for each in datasets]
+    readings = {
+        name: (measure, each[name].dtype)
+        for each, measures in zip(datasets, records, strict=True)
+        for name, measure in measures.items()
+        if measure.get("type") == "Reading" and name in each
+    }
+
+    def completed(dataset: xr.Dataset, measures: dict[str, Any]) -> xr.Dataset:
+        if not (absent := readings.keys() - measures.keys() - dataset.variables.keys()) or "regret" not in dataset:
+            return dataset
+        dataset = dataset.assign({name: xr.zeros_like(dataset["regret"], readings[name][1]) for name in absent})
+        if "episode" not in dataset.coords:
+            dataset.coords["episode"] = (dataset["num_states"] * dataset["t"] * np.nan).variable
+        own = {name: measure for name, measure in measures.items() if name not in readings}
+        return dataset.assign_attrs(measures=as_json(own | {name: readings[name][0] for name in sorted(readings)}))
+
+    return list(map(completed, datasets, records))
 
 
 def _expanded(dataset: xr.Dataset, dim: str, along: set[Any]) -> xr.Dataset:

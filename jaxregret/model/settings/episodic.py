@@ -7,8 +7,9 @@ import jax
 
 from jaxregret.core.checks import count
 from jaxregret.core.pytree import static
+from jaxregret.model.labels import Label
 from jaxregret.model.mdp import MDP, require_mdp
-from jaxregret.model.readers.gymnasium import read_gymnasium
+from jaxregret.model.readers.gymnasium import END, read_gymnasium
 from jaxregret.model.settings.phases import phases_of, require_few_slots
 from jaxregret.model.settings.setting import ProblemKind, Setting, last_states, with_zero_in_range
 
@@ -19,14 +20,15 @@ class Episodic(Setting):
     Args:
         mdp: one MDP or a batch; or a list of H, one for each stage. The first of those gives the start.
         length: H. A list needs none.
-        terminal: a state's number, or a list of them. An episode ends early on reaching one, and earns nothing more.
+        terminal: a state or a list of them, by label if the MDP has labels. An episode ends early on reaching one,
+            and earns nothing more.
 
     Attributes:
         terminal: [S] booleans, or None.
         is_staged: whether `mdp` has an axis for the stages.
 
     >>> import jaxregret as rg
-    >>> river = Episodic(rg.envs.riverswim(6), length=20)
+    >>> river = rg.Episodic(rg.envs.riverswim(6), length=20)
     >>> print(f"{rg.solve(river).value:.4f}")
     3.3973
     """
@@ -36,7 +38,7 @@ class Episodic(Setting):
     is_staged: bool = static()
 
     def __init__(
-        self, mdp: MDP | Sequence[MDP], *, length: int | None = None, terminal: int | Sequence[int] | None = None
+        self, mdp: MDP | Sequence[MDP], *, length: int | None = None, terminal: Label | Sequence[Label] | None = None
     ) -> None:
         if isinstance(mdp, list | tuple):
             if length not in (None, len(mdp)):
@@ -60,15 +62,16 @@ class Episodic(Setting):
         Every step that terminates leads to one more state, labelled −1, which is terminal. The rest is as in
         `MDP.from_gymnasium`.
 
+        >>> import jaxregret as rg
         >>> import gymnasium
-        >>> Episodic.from_gymnasium(gymnasium.make("FrozenLake-v1"))
+        >>> rg.Episodic.from_gymnasium(gymnasium.make("FrozenLake-v1"))
         Episodic(states=12, actions=4, length=100)
         """
         mdp = MDP.from_successors(**read_gymnasium(env, start, reward_range, restarts=False))
         limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
         if length is None and limit is None:
             raise ValueError("this environment has no time limit: pass length=")
-        return cls(mdp, length=limit if length is None else length, terminal=mdp.num_states - 1)
+        return cls(mdp, length=limit if length is None else length, terminal=END)
 
     @property
     def _kind(self) -> ProblemKind:

@@ -1,6 +1,7 @@
 """What the settings share."""
 
 import enum
+import reprlib
 from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
@@ -48,6 +49,8 @@ class Setting(PyTree):
     @classmethod
     def stack(cls, settings: Sequence[Self]) -> Self:
         """A batch of settings of one kind and size."""
+        if not all(isinstance(each, cls) for each in settings):
+            raise TypeError(f"{cls.__name__}.stack takes a list of {cls.__name__}, got {list(settings)}")
         mdp, others = MDP.stack([each.mdp for each in settings]), [each.replace(mdp=None) for each in settings]
         if len(set(map(jax.tree.structure, others))) > 1:
             raise ValueError(f"cannot stack these, which are not of one kind and length: {list(settings)}")
@@ -128,8 +131,11 @@ def mdp_of(problem: Problem) -> MDP:
 
 
 def last_states(name: str, states: Any, start: jax.Array, labels: Labels) -> jax.Array:
-    """[..., S] which states end an episode, given the number of one or a list of them, and the start."""
-    listed, size = [count(name, state, minimum=0) for state in np.ravel(states).tolist()], start.shape[-1]
+    """[..., S] which states end an episode, given one or a list of them, by label if there are labels."""
+    listed, size = np.ravel(np.asarray(states, object)).tolist(), start.shape[-1]
+    if labels and (unknown := [state for state in listed if state not in labels]):
+        raise ValueError(f"{name} {unknown[0]!r} is not a state: they have the labels {reprlib.repr(labels)}")
+    listed = [labels.index(state) if labels else count(name, state, minimum=0) for state in listed]
     if not listed or max(listed) >= size:
         raise ValueError(f"{name} must be one or more of the states 0 to {size - 1}, got {states!r}")
     for state in listed:
