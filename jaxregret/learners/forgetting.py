@@ -110,12 +110,14 @@ class _Window(NamedTuple):
 
     Attributes:
         steps: [W, 4] the state, the action, the slot and the bits of the reward of each, by its time modulo W.
+        oldest: [4] the step that leaves next. Were it read just before it is overwritten, XLA would copy the window.
         forgotten: [S, A] the visits that had left the window when the epoch began, at the time `start`.
     """
 
     inner: Any
     counts: Counts
     steps: jax.Array
+    oldest: jax.Array
     forgotten: jax.Array
     start: jax.Array
 
@@ -140,7 +142,7 @@ class Windowed(Learner):
     def init(self, experience: Experience) -> _Window:
         steps = jnp.zeros((self.window, 4), int)
         return _Window(
-            self.learner.init(experience), _no_counts(experience), steps, experience.visits, experience.steps
+            self.learner.init(experience), _no_counts(experience), steps, steps[0], experience.visits, experience.steps
         )
 
     def plan(self, memory: _Window, experience: Experience, key: jax.Array) -> tuple[_Window, Any]:
@@ -154,13 +156,13 @@ class Windowed(Learner):
 
     def observe(self, memory: _Window, experience: Experience, transition: Transition) -> _Window:
         place, new = (experience.steps - 1) % self.window, _outcome(experience, transition)
-        # Stored, or XLA would copy the window to read it again after it has changed.
-        state, action, slot, reward = lax.optimization_barrier(read(memory.steps, place))
+        state, action, slot, reward = memory.oldest
         old = Outcome(slot, state, reward.view(new.reward.dtype))
         counts = memory.counts.add(state, action, old, -(experience.steps > self.window).astype(int))
         row = jnp.stack([transition.state, transition.action, new.slot, new.reward.view(memory.steps.dtype)])
         counts = counts.add(transition.state, transition.action, new)
-        return memory._replace(counts=counts, steps=write(memory.steps, place, value=row))
+        steps = write(memory.steps, place, value=row)
+        return memory._replace(counts=counts, steps=steps, oldest=read(steps, experience.steps % self.window))
 
     def should_replan(self, memory: _Window, experience: Experience, transition: Transition) -> jax.Array:
         # An epoch's plays count toward its limits, even where as many older ones leave the window.
