@@ -46,6 +46,10 @@ def _from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     for name in grid:
         if not any(spec.leaves_open(name) for _, spec in envs + learners):
             raise ValueError(f"--vary {name}: no learner or environment here has this argument without a value for it")
+        if all(any(spec.leaves_open(name) for _, spec in side) for side in (envs, learners)):
+            raise ValueError(
+                f"--vary {name}: an environment and a learner both have it. Give one of them a value for it"
+            )
     drawn = [text for text, spec in envs if arguments.fresh and (spec.leaves_open("seed") or spec.name in PROBLEMS)]
     if arguments.fresh and not drawn:
         raise ValueError("--fresh needs a random environment, such as garnet, with no seed of its own")
@@ -76,13 +80,13 @@ def _require_one_source(arguments: argparse.Namespace) -> None:
         raise ValueError(
             f"give {' and '.join(missing)}, or a file that describes the study; `jaxregret list` has names"
         )
-    if arguments.file and (arguments.vary or arguments.fresh):
-        raise ValueError("--vary and --fresh go with --env and --learner; a TOML file has the keys grid and fresh")
     if arguments.file and len(missing) < 2:
         raise ValueError(
             f"{arguments.file!r} has no flag before it, so it is taken for a file that describes the whole study. "
             "Give each environment its own --env and each learner its own --learner, or give such a file alone"
         )
+    if arguments.file and (arguments.vary or arguments.fresh):
+        raise ValueError("--vary and --fresh go with --env and --learner; a TOML file has the keys grid and fresh")
 
 
 def _folder(settings: dict[str, Any]) -> Path | None:

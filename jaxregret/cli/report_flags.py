@@ -20,7 +20,7 @@ class _Option(argparse.Action):
 
 
 def _size(text: str) -> str | list[float]:
-    return text if text.isalpha() else [float(each) for each in text.split(",")]
+    return text if text.isidentifier() else [float(each) for each in text.split(",")]
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -45,7 +45,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "actions": {"nargs": 0, "help": "split the visits to each state by action"},
     "order": {"nargs": "+", "metavar": "LEARNER", "help": "the learners that come first"},
     "color": {"dest": "colors", "nargs": 2, "metavar": ("LABEL", "COLOR"), "help": "such as ucrl2 red; repeatable"},
-    "linestyle": {"dest": "linestyles", "nargs": 2, "metavar": ("LABEL", "STYLE"), "help": "such as ucrl2 dashed"},
+    "linestyle": {
+        "dest": "linestyles",
+        "nargs": 2,
+        "metavar": ("LABEL", "STYLE"),
+        "help": "solid, dashed, dotted or dashdot",
+    },
     "math": {"nargs": 0, "help": "read $...$ in labels as mathematics"},
     "width": {"type": float, "metavar": "INCHES", "help": "make a figure for print, such as 3.25 for one column"},
     "digits": {"type": int, "help": "the significant digits of an error (default: 2)"},

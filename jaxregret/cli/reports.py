@@ -1,7 +1,9 @@
 """The commands that read a saved study. Each flag is an argument of the function that does the work."""
 
 import argparse
+import functools
 import inspect
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,14 @@ import pandas as pd
 import xarray as xr
 
 import jaxregret as rg
+from jaxregret.cli.specs import typed_value
 from jaxregret.core.checks import one_of
 from jaxregret.core.text import aligned
+from jaxregret.host.reports.best import choices_in_words
+from jaxregret.host.reports.cases import cases, environment_dims
 from jaxregret.host.reports.export import flat
 from jaxregret.host.reports.labels import plain
-from jaxregret.host.reports.selection import case_dims, chosen
+from jaxregret.host.reports.selection import at_time, case_dims, chosen, grid_dims, metrics
 from jaxregret.host.reports.statistics import percent
 from jaxregret.host.reports.table import readable
 
@@ -43,16 +48,24 @@ def export_command(arguments: argparse.Namespace) -> None:
 
 
 def plot_command(arguments: argparse.Namespace) -> None:
-    from jaxregret.plot.lines import style_numbers  # here, since matplotlib is slow to import
+    _reserve_colours(dataset := _loaded(arguments), arguments.options)
+    if arguments.kind == "visits":  # whose colours are logarithmic by default only in Python
+        arguments.options = {"log": False} | arguments.options
+    plot = functools.partial(_called, getattr(rg.plot, arguments.kind), _selected(dataset, arguments), arguments)
+    draw(plot, arguments.out, dpi=300 if "width" in arguments.options else 150)
 
-    dataset = _loaded(arguments)
-    # Before any selection or order, so that a learner has one colour in all figures of a study.
-    style_numbers([plain(label) for label in np.ravel(dataset.coords.get("learner", []))])
-    draw(
-        lambda: _called(getattr(rg.plot, arguments.kind), _selected(dataset, arguments), arguments),
-        arguments.out,
-        dpi=300 if "width" in arguments.options else 150,
-    )
+
+def _reserve_colours(dataset: xr.Dataset, options: dict[str, Any]) -> None:
+    """Before any selection or order, so that a learner has one colour in all figures of a study."""
+    from jaxregret.plot.lines import style_names, style_numbers  # here, since matplotlib is slow to import
+
+    values, by_panel = at_time(dataset, metrics(dataset)[0], None)[0], environment_dims(dataset)
+    series = cases(values, [dim for dim in case_dims(dataset) if dim not in by_panel])
+    style_numbers(list(dict.fromkeys([*style_names(series), *(each.learner or "" for each in series)])))
+    labels = [plain(label) for dim in ("learner", "env") for label in values[dim].to_numpy()]
+    for given in [*options.get("colors", ()), *options.get("linestyles", ())]:
+        if not given.startswith(tuple(f"{label}, " for label in labels)):
+            one_of("label", given, labels)
 
 
 def draw(plot: Callable[[], Any], path: str | Path, dpi: int = 150) -> None:
@@ -138,11 +151,16 @@ def _selected(dataset: xr.Dataset, arguments: argparse.Namespace) -> xr.Dataset:
     for dim, *wanted in arguments.select:
         one_of("dimension", dim, [each for each in case_dims(dataset) if each in dataset.dims])
         labels = [plain(label) for label in dataset[dim].to_numpy()]
-        typed = [plain(float(each)) if dataset[dim].dtype.kind in "iuf" else each for each in wanted]
-        dataset = dataset.isel({dim: [labels.index(one_of(dim, each, labels)) for each in dict.fromkeys(typed)]})
+        typed = [each if each in labels else plain(typed_value(each)).removesuffix(".0") for each in wanted]
+        places = [labels.index(one_of(dim, each, labels)) for each in dict.fromkeys(typed)]
+        # One value of a parameter leaves the labels, since it would also be put after learners that ignore it.
+        dataset = dataset.isel({dim: places[0] if len(places) == 1 and dim in grid_dims(dataset) else places})
     if not arguments.best:
         if arguments.choose_on is not None:
             raise ValueError("--choose-on goes with --best")
         return dataset
     criterion = {name: value for name, value in arguments.options.items() if name in ("metric", "t")}
-    return rg.at_best(dataset, arguments.best, choose_on=arguments.choose_on, **criterion)
+    best = rg.at_best(dataset, arguments.best, choose_on=arguments.choose_on, **criterion)
+    if arguments.command != "summary":  # whose table has the choices
+        print(*choices_in_words(best), sep="\n", file=sys.stderr)
+    return best

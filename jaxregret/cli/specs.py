@@ -259,10 +259,10 @@ def _typed(listed: str) -> Iterator[tuple[str, Any]]:
             items[-1] += token
     for item in filter(str.strip, items):
         named = re.fullmatch(r"\s*([\w-]+)\s*=(.*)", item, re.DOTALL)
-        yield (named[1], _value(named[2].strip())) if named else ("", _value(item.strip()))
+        yield (named[1], typed_value(named[2].strip())) if named else ("", typed_value(item.strip()))
 
 
-def _value(text: str) -> Any:
+def typed_value(text: str) -> Any:
     """A number, boolean, list or mapping if the text is one, and otherwise the text."""
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))

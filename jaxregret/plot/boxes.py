@@ -81,7 +81,7 @@ def spread(
             f"{label}\n{style.as_text(key)}" if width is None else style.as_text(caption(dataset, metric)),
             fontsize="small",
         )
-        panel.set_title(style.label_of(frame, math))
+        style.set_title(panel, frame, math)
         panel.grid(axis="x", alpha=0.3)
     if width is not None:
         note = f"At t = {time:,}, over {style.seeds(values.sizes['seed'])}: {key}"

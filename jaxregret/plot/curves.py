@@ -105,8 +105,8 @@ def regret(
             style.legend(
                 panel, lines, [str(line.get_label()) for line in lines], note, beside=beside and panel is keeper
             )
+        style.set_title(panel, frame, math, margin=0.7)
         panel.set(
-            title=style.label_of(frame, math),
             xlabel="steps, t" if episodes is None else "episodes",
             ylabel=style.as_text(caption(dataset, metric, with_formula=width is None)),
         )

@@ -37,9 +37,15 @@ def style_numbers(names: Sequence[str]) -> list[int]:
     return [numbers[index] for index in range(len(names))]
 
 
+def style_names(series: list[Case]) -> list[str]:
+    """A learner that is drawn once has its own style, whatever else its label says."""
+    learners = [each.learner for each in series]
+    return [each.learner if each.learner and learners.count(each.learner) == 1 else each.name for each in series]
+
+
 def line_styles(series: list[Case], colors: BySeries, linestyles: BySeries, *, for_print: bool) -> list[dict[str, Any]]:
     """Arguments of `Axes.plot`. In print, or among many, lines also differ in dashes and markers."""
-    numbers = style_numbers([each.name for each in series])
+    numbers = style_numbers(style_names(series))
     is_marked = for_print or len(series) > _MOST_BY_COLOUR_ALONE or max(numbers) >= len(_COLOURS)
     given = zip(_for_each("colors", colors, series), _for_each("linestyles", linestyles, series), strict=True)
     styles = []
@@ -63,7 +69,9 @@ def _for_each(argument: str, given: BySeries, series: list[Case]) -> list[Any]:
             raise ValueError(f"{argument} has {len(given)} entries, but there are {len(series)} series")
         return list(given[: len(series)])
     # One mapping may serve all the figures of a paper, so it may hold more names. With none of these, it is a slip.
-    names = [name for each in series for name in (each.name, each.learner) if name is not None]
+    names = [name for each in series for name in (each.shown, each.name, each.learner) if name is not None]
     if given and given.keys().isdisjoint(names):
         one_of(f"key of {argument}", next(iter(given)), list(dict.fromkeys(names)))
-    return [given.get(each.name, given.get(each.learner)) for each in series]  # type: ignore[arg-type]
+    return [
+        next((given[x] for x in (each.shown, each.name, each.learner) if x and x in given), None) for each in series
+    ]

@@ -13,7 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from jaxregret.core.checks import one_of
-from jaxregret.host.reports.cases import cases, learner_order
+from jaxregret.host.reports.cases import cases, learner_order, symbol
 from jaxregret.host.reports.labels import plain
 from jaxregret.host.reports.selection import arranged, at_time, case_dims
 from jaxregret.host.reports.statistics import Statistic
@@ -83,7 +83,8 @@ def heatmap(
         step = ceil(len(columns) / _MOST_TICKS)
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         panel.set_xticks(range(0, len(columns), step), columns[::step], fontsize="small", **slant)
-        panel.set(title=style.label_of(frame, math), xlabel=style.as_text(x), ylabel=style.as_text(y))
+        panel.set(xlabel=style.as_text(symbol(x, math), math=math), ylabel=style.as_text(symbol(y, math), math=math))
+        style.set_title(panel, frame, math)
     style.label_rows(axes, rows, shared=ax is None, step=ceil(len(rows) / _MOST_TICKS))
     label = f"{caption(dataset, metric)}\n{statistic} of {style.seeds(seeds)}, at t = {time:,}"
     _colour_bars(axes, image, style.as_text(label), shared=ax is None)
@@ -138,7 +139,7 @@ def visits(
         _label_states(
             panel, means["state"].to_numpy()[: table.shape[1]], means["action"].to_numpy() if actions else None
         )
-        panel.set_title(style.label_of(frame, math))
+        style.set_title(panel, frame, math)
     style.label_rows(axes, labels, shared=ax is None)
     # Visits are counted to the horizon, even in a selection of earlier times.
     period = f"in {dataset.attrs['horizon']:,} steps" if "horizon" in dataset.attrs else ""

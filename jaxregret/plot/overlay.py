@@ -64,15 +64,23 @@ def bound(which: Bound, /, mdp: Problem, *, ax: Axes, scale: float | str = 1.0, 
         values = np.where(values > 0, values, np.nan)
 
     label = which.label + f", if tuned to T = {last:,.0f}" * which.tuned + f", × {factor:.2g}" * bool(factor != 1)
-    [line] = ax.plot(times, factor * values, color="0.25", label=label, gid=_MARK, **_looks(which, ax))
+    [line] = ax.plot(times, factor * values, color="0.25", label=label, gid=_MARK, **_looks(which, ax, label))
     _add_to_legend(ax, line)
     return ax
 
 
-def _looks(which: Bound, ax: Axes) -> dict[str, Any]:
+def _looks(which: Bound, ax: Axes, label: str) -> dict[str, Any]:
     if which.tuned:
         return {"linestyle": "none", "marker": "v" if which.side == "upper" else "^", "clip_on": False}
-    return {"linewidth": 1.2, "dashes": _DASHES[sum(line.get_gid() == _MARK for line in ax.lines) % len(_DASHES)]}
+    number = sum(line.get_gid() == _MARK for line in ax.lines)
+    if is_fitted(ax):  # its panels share a legend, whose place for a label decides the dashes
+        entries = [text.get_text() for legend in ax.figure.legends for text in legend.get_texts()]
+        number = [*entries, _in_a_column(label)].index(_in_a_column(label))
+    return {"linewidth": 1.2, "dashes": _DASHES[number % len(_DASHES)]}
+
+
+def _in_a_column(label: str) -> str:
+    return textwrap.fill(label.replace("× ", "×\xa0"), LABEL_WIDTH)
 
 
 def _is_curve(line: Line2D) -> bool:
@@ -97,8 +105,6 @@ def _add_to_legend(ax: Axes, line: Line2D) -> None:
     if is_beside(ax):  # where a wider legend would take its room from the axes
         widest = max(len(row) for text in [title, *labels] for row in text.split("\n"))
         label = textwrap.fill(label, max(widest - _HANDLE_WIDTH, LABEL_WIDTH // 2))
-    elif (
-        is_fitted(ax) and (label := textwrap.fill(label.replace("× ", "×\xa0"), LABEL_WIDTH)) in labels
-    ):  # from another panel
+    elif is_fitted(ax) and (label := _in_a_column(label)) in labels:  # from another panel
         return
     legend(ax, handles, [*labels, label], title)

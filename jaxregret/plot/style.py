@@ -1,6 +1,6 @@
 """What all plots share: panels, legends, and labels that stay text."""
 
-import textwrap
+import re
 from math import ceil
 from typing import Any
 
@@ -23,11 +23,8 @@ _NARROWEST_PANEL = 2  # inches
 
 def as_text(label: object, width: int | None = None, math: bool = False) -> str:
     """A label in lines of about `width` characters, which matplotlib reads as mathematics only where it is asked to."""
-    lines, math = str(label).split("\n"), math and str(label).count("$") > 1
-    if width and not math:
-        # At spaces where that is enough. A word is broken only if it is much longer than a line.
-        by_words = textwrap.wrap(str(label), width, break_long_words=False)
-        lines = [piece for line in by_words for piece in textwrap.wrap(line, width + 10)]
+    math = math and str(label).count("$") > 1
+    lines = _wrapped(str(label), width, math) if width else str(label).split("\n")
     if plt.rcParams["text.usetex"]:
         return "\n".join(for_latex(line, math) for line in lines)
     dollar = r"\$" if plt.rcParams["text.parse_math"] else "$"
@@ -40,13 +37,33 @@ def as_text(label: object, width: int | None = None, math: bool = False) -> str:
     return "\n".join(lines)
 
 
+def _wrapped(label: str, width: int, math: bool) -> list[str]:
+    """After spaces, commas and colons. A word is broken only if it is much longer than a line, and a formula never."""
+    letter = r"\$[^$]+\$|[^ ,:]" if math else r"[^ ,:]"
+    lines = [""]
+    for word in re.findall(rf"(?:{letter}){{1,{width + 10}}}[,:]* *|[ ,:]+", re.sub(r"\s", " ", label)):
+        longer = (lines[-1] + word).rstrip()
+        if lines[-1] and len(re.sub(r"\\[a-zA-Z]+", "x", longer).replace("$", "") if math else longer) > width:
+            lines.append("")
+        lines[-1] += word
+    return [line.rstrip() for line in lines]
+
+
+def set_title(ax: Axes, case: Case, math: bool, margin: float = 1.4) -> None:
+    """In a fitted figure it is no wider than the axes, which have a `margin` in inches for their labels."""
+    letters = LABEL_WIDTH
+    if paper.is_fitted(ax) and (grid := ax.get_gridspec()):
+        letters = max(16, int(15 * (ax.figure.figure.get_figwidth() / grid.ncols - margin)))
+    ax.set_title(as_text(case.shown, letters, math))
+
+
 def label_of(case: Case, math: bool) -> str:
-    return as_text(case.name, LABEL_WIDTH, math)
+    return as_text(case.shown, LABEL_WIDTH, math)
 
 
 def row_labels(series: list[Case], math: bool, width: float | None) -> list[str]:
     """In a figure of a given width they take at most about a third of it."""
-    return [as_text(each.name, LABEL_WIDTH if width is None else 16, math) for each in series]
+    return [as_text(each.shown, LABEL_WIDTH if width is None else 16, math) for each in series]
 
 
 def seeds(number: int) -> str:

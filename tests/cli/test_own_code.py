@@ -102,6 +102,7 @@ def test_fresh_goes_to_the_random_environments():
         ("--learner random.py:Stubborn", "has the name of another module"),
         ("--learner ucrl2:scale=1 --vary scale=1,2", "--vary scale: no learner or environment"),
         ("--learner ucrl2 --vary scale", "a name and its values"),
+        ("--env three_state --learner ucrl2 --vary delta=0.1,0.2", "an environment and a learner both have it"),
         ("--learner ucrl2 --fresh", "needs a random environment"),
     ],
 )

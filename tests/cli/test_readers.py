@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -53,7 +55,7 @@ def test_visits_say_their_horizon_in_a_selection_of_earlier_times(tmp_path):
     [
         ("summary --quantiles 0.5 --tails 0.1 --t 20", lambda study: rg.summary(study, quantiles=0.5, tails=0.1, t=20)),
         ("summary --best delta --choose-on 9", lambda study: rg.summary(rg.at_best(study, "delta", choose_on=9))),
-        ("summary --select delta 0.30 --select env a", lambda study: rg.summary(study.isel(delta=[1], env=[0]))),
+        ("summary --select delta 0.30 --select env a", lambda study: rg.summary(study.isel(delta=1, env=[0]))),
         (
             "compare --across delta --baseline 0.50 --statistic median --resamples 100",
             lambda study: rg.compare(study, across="delta", baseline=0.5, statistic="median", resamples=100),
@@ -95,12 +97,14 @@ def test_a_figure_for_one_column(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("plot --out a.svg --kind heatmap --color _x red", "--kind heatmap takes no --color"),
+        ("plot --out a.svg --kind heatmap --color =A1 red", "--kind heatmap takes no --color"),
         ("plot --out a.svg --kind scaling", "needs --size"),
         ("export --out a.csv --digits 3", "a CSV file takes no --digits"),
         ("export --out a.xlsx", "Valid: .csv, .tex"),
         ("summary --rename A1 b", "unknown label 'A1'"),
         ("summary --select delta 0.4", "Valid: 0.5, 0.3"),
+        ("plot --out a.svg --color =A1 red --color =a1 blue", "unknown label '=a1'"),
+        ("summary --select delta abc", "unknown delta 'abc'"),
         ("summary --choose-on 4", "goes with --best"),
     ],
 )
@@ -108,3 +112,19 @@ def test_no_flag_is_ignored(line, message, capsys):
     command, *flags = line.split()
     assert main([command, "study.nc", *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_learner_has_one_colour_in_all_figures_of_a_grid(tmp_path, monkeypatch):
+    rg.save(grid_study().isel(env=0, states=0, learner=[0, 2]), "grid.nc")
+    for flags in ("", "--best delta", "--select learner =A1", "--select delta 0.5"):
+        monkeypatch.setattr("jaxregret.plot.lines._numbers", {})
+        assert main(["plot", "grid.nc", "--out", "a.svg", *flags.split()]) == 0
+        picture = (tmp_path / "a.svg").read_text()
+        assert re.findall(r"stroke: (#\w+); stroke-width: 1.5", picture)[-1] == "#2ca02c"
+        assert "=A1, delta" not in picture
+
+
+def test_visits_are_logarithmic_only_when_asked(tmp_path):
+    for flags in ([], ["--log"]):
+        assert main(["plot", "study.nc", "--out", "a.svg", "--kind", "visits", *flags]) == 0
+        assert ("grey: none" in (tmp_path / "a.svg").read_text()) == bool(flags)

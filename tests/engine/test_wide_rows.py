@@ -22,9 +22,8 @@ def with_restarts(noise="none"):
     return rg.MDP.from_arrays(transitions, random.random(transitions.shape), noise=noise)
 
 
-@pytest.mark.parametrize(
-    "noise", ["none", *(pytest.param(x, marks=pytest.mark.slow) for x in ("bernoulli", "uniform"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", ["none", "bernoulli", "uniform"])
 def test_an_overflow_table_changes_nothing_that_a_run_sees_or_records(noise):
     mdp, measures = with_restarts(noise), {"seen": lambda view: view.experience}
     assert with_overflow(prepare(mdp), mdp).wide.rewards.shape == (2, 1, 50)

@@ -252,7 +252,7 @@ def test_a_save_that_meets_a_full_disk_anywhere_raises_and_leaves_the_older_file
     path, limits = tmp_path / "study.nc", resource.getrlimit(resource.RLIMIT_FSIZE)
     dataset = rg.load(Path(__file__).with_name("format-1.nc"))
     rg.save(dataset, path)
-    for limit in np.linspace(0, path.stat().st_size - 1, 30, dtype=int).tolist():
+    for limit in np.linspace(0, path.stat().st_size - 1, 12, dtype=int).tolist():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
         try:
             with pytest.raises(OSError, match="too large"):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 import xarray as xr
@@ -90,6 +91,10 @@ def test_the_first_seeds_choose_and_the_others_report(tmp_path):
         assert np.isnan(row["delta"]) if learner == "=A1" else row["delta"] == choice["delta"]
         assert best["visits"].sel(env=env, learner=learner, states=states).variable.equals(choice["visits"].variable)
     assert table["delta"].nunique() == 2
+    first = table["delta"].iloc[0]
+    assert f"% delta was chosen on other seeds (a, _x: {first:g}; " in rg.to_latex(best.sel(states=4))
+    rg.to_csv(best, tmp_path / "best.csv")
+    assert pd.read_csv(tmp_path / "best.csv")["delta"][0] == pytest.approx(first)
     rg.save(best, tmp_path / "best.nc")
     assert rg.summary(rg.load(tmp_path / "best.nc")).equals(table)
 

@@ -131,3 +131,25 @@ def test_scaling_over_a_grid_gives_each_series_its_own_fit():
     labels = [text.get_text() for text in rg.plot.scaling(results, size=[4, 3], across="states").get_legend().texts]
     assert labels[1].replace("−", "-").startswith(f"a, _x, delta=0.3: {table['exponent'].iloc[1]:.2f} (")
     assert labels[4] == "a, =A1, any delta: no fit"
+
+
+@pytest.mark.parametrize(("draw", "width"), [(rg.plot.regret, 6.75), (rg.plot.regret, 3.25), (rg.plot.spread, 3.25)])
+def test_long_titles_and_formulas_are_wrapped_to_fit(draw, width):
+    name = r"UCRL2 with Bernstein's bonuses and an optimistic start ($\delta = 0.05$, $c = 0.1$)"
+    envs = [f"riverswim:{size},variant=bourel,noise=gaussian(0.5)" for size in SIZES]
+    axes = draw(study([name, "b"]).assign_coords(env=envs), width=width, math=True)
+    figure = axes[0].figure
+    figure.draw_without_rendering()
+    boxes = [each.get_window_extent() for each in [*figure.legends, *(ax.title for ax in axes)]]
+    assert all(0 <= box.x0 < box.x1 <= figure.bbox.x1 and box.count_overlaps(boxes) == 1 for box in boxes)
+    assert any(r"$\delta = 0.05$" in text.get_text() for text in figure.findobj(Text))
+
+
+def test_a_bound_has_the_same_dashes_in_all_panels():
+    first, second, _ = rg.plot.regret(study(["a"]), width=6.75)
+    one, other = (rg.bounds.Bound(lambda mdp, t: t, title, "lower", "rate", "regret") for title in ("one", "other"))
+    for bound, ax in (one, first), (other, second), (one, second):
+        rg.plot.bound(bound, rg.envs.bandit(), ax=ax)
+    patterns = [line._unscaled_dash_pattern for line in (first.lines[1], *second.lines[1:])]
+    assert patterns[0] == patterns[2] != patterns[1]
+    assert len(first.figure.legends[0].texts) == 3

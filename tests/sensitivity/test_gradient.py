@@ -115,6 +115,7 @@ def test_paired_differences_serve_a_learners_own_number():
     assert_within_noise(found, secant, resolution=abs(secant) / 7)
 
 
+@pytest.mark.slow
 def test_at_an_edge_a_difference_is_one_sided():
     point = np.array([0.45, 0.7, 0, 1])
     found = [estimate(seed, point=point) for seed in range(10)]

@@ -1,6 +1,7 @@
 """Named columns and numbers out of a pandas DataFrame."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ def frame_numbers(sheet: Sheet, name: str) -> np.ndarray:
     numbers = np.empty(len(sheet.rows))
     for row, text in enumerate(sheet.columns[name]):
         try:
-            numbers[row] = float(text)
-        except ValueError:
+            numbers[row] = float(Fraction(text) if "/" in text else text)
+        except (ValueError, ZeroDivisionError):
             raise ValueError(f"{sheet.place(row)}: {name} {text!r} is not a number") from None
     return numbers

@@ -65,6 +65,8 @@ def read_mdp(
         _refuse(options, ("layout", "decimal", "encoding"), "DataFrame")
         sheet = read_frame(path, headers(options.pop("columns", None)))
         return read_edge_list(sheet, *(frame_numbers(sheet, name) for name in _NUMBERS), **options)
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"read_mdp takes a path or a pandas DataFrame, got {type(path).__name__}")
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"{path} is a folder, not a file" if path.is_dir() else f"there is no file {path}")

@@ -1,13 +1,15 @@
 """Each learner at its best point of a grid, chosen on some seeds and reported on the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from jaxregret.core.checks import count, one_of
-from jaxregret.host.reports.cases import environment_dims
-from jaxregret.host.reports.selection import CHOSEN, at_time, chosen, grid_dims
+from jaxregret.host.reports.cases import cases, environment_dims
+from jaxregret.host.reports.labels import plain
+from jaxregret.host.reports.selection import CHOSEN, arranged, at_time, case_dims, chosen, grid_dims
 
 
 def at_best(
@@ -42,7 +44,7 @@ def at_best(
     (0.1, [[3, 4]])
     """
     values, _ = at_time(dataset, metric, t)
-    names = [parameters] if isinstance(parameters, str) else list(parameters)
+    names = [parameters] if isinstance(parameters, str) else list(dict.fromkeys(parameters))
     for name in names or [""]:
         if one_of("parameter of the grid", name, grid_dims(dataset)) in environment_dims(dataset):
             raise ValueError(f"{name} changes the environment, so a learner cannot choose it")
@@ -58,3 +60,12 @@ def at_best(
         is_ignored = (values == values.isel({name: 0}, drop=True)).all([*names, "seed"]) & (values.sizes[name] > 1)
         best.coords[name] = best[name].where(~is_ignored, np.nan if best[name].dtype.kind in "iuf" else "").variable
     return best.assign_attrs({CHOSEN: "/".join([*chosen(dataset), *names])})
+
+
+def choices_in_words(dataset: xr.Dataset) -> Iterator[str]:
+    """A line for each parameter that `at_best` chose."""
+    for name in chosen(dataset):
+        values = arranged(dataset[name], dims := case_dims(dataset))
+        choices = {case.name: values.isel(case.where).to_numpy()[()] for case in cases(values, dims)}
+        listed = "; ".join(f"{case}: {plain(x)}" for case, x in choices.items() if not pd.isna(x) and x != "")
+        yield " ".join(f"{name} was chosen on other seeds ({listed}).".split())

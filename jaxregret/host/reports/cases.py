@@ -15,10 +15,14 @@ _OWNERS = ("env", "learner")
 
 
 class Case(NamedTuple):
-    """A position along some dimensions, the name that tells it from the others, and its learner's if it has one."""
+    """A position along some dimensions, the name that tells it from the others, and its learner's if it has one.
+
+    `shown` is the name for a reader, in which a parameter may have become its Greek letter.
+    """
 
     where: dict[str, int]
     name: str
+    shown: str
     learner: str | None
 
 
@@ -31,11 +35,12 @@ def cases(values: xr.DataArray, dims: Sequence[str], order: Sequence[str] = (), 
         names = {dim: plain(values[dim].to_numpy()[index]) for dim, index in owner.items() if dim in values.coords}
         ignored = [dim for dim in grid if values.sizes[dim] > 1 and is_constant(values.isel(owner), dim)]
         for point in _positions({dim: [0] if dim in ignored else indices[dim] for dim in grid}):
-            settings = [
-                _setting(dim, None if dim in ignored else values[dim].to_numpy()[index], math)
-                for dim, index in point.items()
-            ]
-            found.append(Case(owner | point, ", ".join([*names.values(), *settings]), names.get("learner")))
+            settings = {dim: None if dim in ignored else values[dim].to_numpy()[index] for dim, index in point.items()}
+            name, shown = (
+                ", ".join([*names.values(), *(_setting(*setting, as_math) for setting in settings.items())])
+                for as_math in (False, math)
+            )
+            found.append(Case(owner | point, name, shown, names.get("learner")))
     return found
 
 
@@ -60,10 +65,14 @@ def is_constant(values: xr.DataArray, dim: str) -> bool:
     return all(np.array_equal(first, other, equal_nan=values.dtype.kind == "f") for other in others)
 
 
+def symbol(parameter: str, math: bool) -> str:
+    return rf"$\{parameter}$" if math and parameter in GREEK_NAMES else parameter
+
+
 def _setting(name: str, value: object, math: bool) -> str:
-    is_symbol = math and name in GREEK_NAMES
     if value is None:
-        return rf"any $\{name}$" if is_symbol else f"any {name}"
+        return f"any {symbol(name, math)}"
+    is_symbol = math and name in GREEK_NAMES
     return rf"$\{name} = {plain(value)}$" if is_symbol and not isinstance(value, str) else f"{name}={plain(value)}"
 
 

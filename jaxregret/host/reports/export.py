@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxregret.host.reports.labels import for_spreadsheet
-from jaxregret.host.reports.selection import curves, metrics
+from jaxregret.host.reports.selection import chosen, curves, metrics
 
 _ROWS_AT_ONCE = 100_000
 
@@ -65,12 +65,12 @@ def prepared(place: str | os.PathLike[str]) -> Path:
 
 
 def _runs(dataset: xr.Dataset) -> list[xr.DataArray]:
-    """The metrics and the status, with the same dimensions in the same order."""
+    """The metrics, any choices of `at_best` and the status, with the same dimensions in the same order."""
     runs = [curves(dataset, name) for name in metrics(dataset)]
     if not runs:
         raise ValueError("the dataset has no variable over runs and times, such as regret")
-    if "status" in dataset:
-        runs.append(dataset["status"].reset_coords(drop=True).broadcast_like(runs[0]).transpose(*runs[0].dims))
+    for name in [*chosen(dataset), *["status"] * ("status" in dataset)]:
+        runs.append(dataset[name].reset_coords(drop=True).broadcast_like(runs[0]).transpose(*runs[0].dims))
     return runs
 
 

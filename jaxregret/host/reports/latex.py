@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxregret.core.checks import count
+from jaxregret.host.reports.best import choices_in_words
 from jaxregret.host.reports.cases import cases, environment_dims
 from jaxregret.host.reports.export import flat, prepared
 from jaxregret.host.reports.labels import for_latex, plain
@@ -95,16 +96,17 @@ def _of_study(
     envs = cases(values, by_row, math=math)
     learners = cases(values, [dim for dim in case_dims(dataset) if dim not in by_row], order, math)
     _require_few(max(len(envs), len(learners)))
-    rows = [["", *(for_latex(learner.name, math) for learner in learners)]]
+    rows = [["", *(for_latex(learner.shown, math) for learner in learners)]]
     for env in envs:
         samples = np.stack([values.isel(env.where | learner.where).to_numpy() for learner in learners], dtype=float)
-        rows.append([for_latex(env.name, math), *_cells(samples, confidence, digits)])
+        rows.append([for_latex(env.shown, math), *_cells(samples, confidence, digits)])
     rows = [list(row) for row in zip(*rows, strict=True)] if transpose else rows
     notes = [
         f"{' '.join(metric.split())} at t = {time:,}: "
         + (f"mean and standard error of {seeds:,} seeds." if seeds > 1 else "1 seed."),
         *[f"Bold: the lowest mean, and those not significantly higher (paired t-test, {percent(confidence)}% level)."]
         * (seeds > 1),
+        *choices_in_words(dataset),
         r"Needs \usepackage{booktabs}.",
     ]
     alignment = "l" + "r" * (len(rows[0]) - 1)

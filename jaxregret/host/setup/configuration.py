@@ -132,7 +132,7 @@ def _built(plain: Any, classes: dict[str, type], *, is_static: bool = False) -> 
         missing = plain.get("factory") or (plain["name"] if kind == "function" else kind)
         raise ValueError(
             f"the study used {missing}, which is not part of jaxregret. Define such a class before running the study "
-            "again, on the command line with --import; a function has to be passed to `study` anew"
+            "again, on the command line with --import; for a function, repeat the call or command that ran it"
         )
     fields = _stored_fields(classes[kind])
     if unknown := sorted(plain.keys() - fields.keys() - {"type", "code digest", _LEAPS}):
