@@ -121,7 +121,8 @@ def main() -> None:
             [line] = ax.plot(episodes, curves.mean(0), label=name)
             ax.plot(episodes[-1], published, "o", color=line.get_color(), fillstyle="none")
         ax.set(title=experiment.title, xlabel="episodes", ylabel="regret")
-        ax.legend(title="circles: published", fontsize="small")
+        ax.set_ylim(0, 1.45 * ax.get_ylim()[1])  # room for the legend
+        ax.legend(title="circles: published", fontsize="small", loc="upper left", ncols=2)
     figure.savefig(options.figure, dpi=100)
 
 

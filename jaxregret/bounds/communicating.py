@@ -47,9 +47,9 @@ def minimax(mdp: MDP, horizon: jax.Array) -> jax.Array:
     and is NaN for T < D S A. `minimax_rate` has none of these conditions.
 
     >>> import jaxregret as rg
-    >>> rg.bounds.minimax(rg.envs.riverswim(6), 1e6)  # too small: `envs.lower_bound(10, 10, delta=0.04)` qualifies
-    Traceback (most recent call last):
-    ValueError: the bound needs at least 10 states and 10 actions, but this MDP has 6 and 2. ...
+    >>> hard = rg.envs.lower_bound(10, 10, delta=0.04)
+    >>> print(f"{rg.bounds.minimax(hard, 1e6) / rg.bounds.minimax_rate(hard, 1e6):.3f}")
+    0.015
     """
     states, actions = mdp.num_states, mdp.num_actions
     if min(states, actions) < 10:

@@ -59,7 +59,9 @@ def _reserve_colours(dataset: xr.Dataset, options: dict[str, Any]) -> None:
     """Before any selection or order, so that a learner has one colour in all figures of a study."""
     from jaxregret.plot.lines import style_names, style_numbers  # here, since matplotlib is slow to import
 
-    values, by_panel = at_time(dataset, metrics(dataset)[0], None)[0], environment_dims(dataset)
+    if not (names := metrics(dataset)):
+        return
+    values, by_panel = at_time(dataset, names[0], None)[0], environment_dims(dataset)
     series = cases(values, [dim for dim in case_dims(dataset) if dim not in by_panel])
     style_numbers(list(dict.fromkeys([*style_names(series), *(each.learner or "" for each in series)])))
     labels = [plain(label) for dim in ("learner", "env") for label in values[dim].to_numpy()]
@@ -116,13 +118,8 @@ def _export(table: pd.DataFrame, arguments: argparse.Namespace) -> None:
 def _called(function: Callable[..., Any], dataset: xr.Dataset, arguments: argparse.Namespace, **more: Any) -> Any:
     """A flag that the function cannot take is refused, and never ignored. `--best` also takes a metric and a time."""
     parameters = inspect.signature(function).parameters
-    doer = (
-        f"--kind {arguments.kind}"
-        if "kind" in arguments
-        else "a CSV file"
-        if function is rg.to_csv
-        else arguments.command
-    )
+    doer = f"--kind {arguments.kind}" if "kind" in arguments else arguments.command
+    doer = "a CSV file" if function is rg.to_csv else doer
     for name in arguments.options:
         if name not in parameters and not (arguments.best and name in ("metric", "t")):
             raise ValueError(f"{doer} takes no --{_flag(name)}")
