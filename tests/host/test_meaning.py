@@ -33,6 +33,14 @@ def test_a_study_warns_of_a_trapped_start():
     assert [warning.filename for warning in caught] == [__file__]
 
 
+@pytest.mark.slow
+@pytest.mark.quick_compiler
+def test_a_users_measure_is_not_taken_for_that_of_a_shortest_path():
+    measures = {"unfinished_cost": lambda view: view.experience.steps}
+    results = rg.study(rg.envs.bandit(), rg.learners.uniform(), seeds=1, horizon=9, measures=measures, progress=False)
+    assert results["unfinished_cost"].sel(t=9).item() == 9
+
+
 def test_only_a_trap_is_doubted():
     assert not list(doubts(prepare(rg.read_mdp(GAMBLE, start=1)), 1000))
     [doubt] = doubts(prepare(rg.read_mdp(GAMBLE, start=2)), 1000)

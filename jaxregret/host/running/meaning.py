@@ -69,9 +69,9 @@ def _reachable(mdp: MDP) -> np.ndarray:
 
 def _stuck_runs(dataset: xr.Dataset, request: Request) -> Iterator[str]:
     """The regret of a shortest path counts finished episodes, so it is flat for a learner that no longer arrives."""
-    if "unfinished_cost" not in dataset:
-        return
     is_path = np.reshape([isinstance(each, ShortestPath) for each in request.examples], request.envs.shape)
+    if not is_path.any():
+        return
     earlier = np.flatnonzero(request.times <= request.horizon // 2)
     halfway = dataset["episodes"].isel(t=earlier[-1], drop=True) if len(earlier) else 0
     is_stuck = (dataset["episodes"].isel(t=-1) == halfway) & xr.Variable(request.envs.dims, is_path)
