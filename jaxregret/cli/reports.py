@@ -129,7 +129,7 @@ def _called(function: Callable[..., Any], dataset: xr.Dataset, arguments: argpar
 
 
 def _flag(name: str) -> str:
-    return {"colors": "color", "linestyles": "linestyle"}.get(name, name).replace("_", "-")
+    return {"colors": "color", "linestyles": "linestyle"}.get(name, name)
 
 
 def _loaded(arguments: argparse.Namespace) -> xr.Dataset:

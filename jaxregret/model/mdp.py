@@ -245,10 +245,7 @@ class MDP(PyTree):
 
     def unstack(self) -> list[Self]:
         """The MDPs along the first axis of a batch."""
-        if not self.batch_shape:
-            raise ValueError(f"{self!r} is not a batch")
-        leaves, structure = jax.tree.flatten(self)
-        return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
+        return unstacked(self)
 
     def unlabelled(self) -> Self:
         """The MDP without its labels, which are static: `jax.jit` compiles anew for each set of them."""
@@ -310,6 +307,14 @@ class MDP(PyTree):
 
     def _printable(self) -> printing.Printable:
         return printing.Printable(repr(self), fields_of(self), self.outcomes, self.state_labels, self.action_labels)
+
+
+def unstacked(batch: Any) -> list[Any]:
+    """The MDPs or settings along the first axis of a batch."""
+    if not batch.batch_shape:
+        raise ValueError(f"{batch!r} is not a batch")
+    leaves, structure = jax.tree.flatten(batch)
+    return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
 
 
 def fields_of(mdp: MDP) -> validation.Fields:

@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from jaxregret.host.reports import fits
 from jaxregret.host.reports.cases import cases
+from jaxregret.host.reports.fits import fit_against_size
 from jaxregret.host.reports.selection import at_time, case_dims
 from jaxregret.host.reports.statistics import percent, student
 from jaxregret.plot import style
@@ -51,19 +51,16 @@ def scaling(
     >>> rg.plot.scaling(study, size=[2, 4, 8]).get_legend().get_texts()[0].get_text()
     'mine: 2.00 (2.00 to 2.00)'
     """
-    table = fits.scaling(dataset, metric, size=size, across=across, t=t, confidence=confidence)
     values, time = at_time(dataset, metric, t)
     dims = [dim for dim in case_dims(dataset) if dim != across]
-    exponents = table[["exponent", "exponent_low", "exponent_high"]].to_numpy()
-    exponents = exponents.reshape(*(values.sizes[dim] for dim in dims), 3)
-    sizes = fits.sizes_along(dataset, size, values[across])
+    sizes, fits = fit_against_size(dataset, values, size, across, confidence)
     # What all series share stays out of their names, so that a learner is called and coloured as in other plots.
     series = few(cases(values, [dim for dim in dims if dim == "learner" or values.sizes[dim] > 1], order, math))
     styles = line_styles(series, colors, linestyles, for_print=width is not None)
 
     note = f"exponent ({percent(confidence)}% interval), {style.seeds(values.sizes['seed'])}"
     wheres = [dict.fromkeys(dims, 0) | each.where for each in series]
-    fitted = [exponents[tuple(where[dim] for dim in dims)] for where in wheres]
+    fitted = [[fits[f"exponent{end}"].isel(where).item() for end in ("", "_low", "_high")] for where in wheres]
     labels = [f"{style.label_of(each, math)}: {_in_words(*fit)}" for each, fit in zip(series, fitted, strict=True)]
     legend_width, height = style.text_size([note, *labels])
     [panel] = style.panels(1, ax, height=max(4.2, height + 1), margin=1 + legend_width, fit=width)

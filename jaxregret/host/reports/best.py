@@ -9,7 +9,8 @@ import xarray as xr
 from jaxregret.core.checks import count, one_of
 from jaxregret.host.reports.cases import cases, environment_dims
 from jaxregret.host.reports.labels import plain
-from jaxregret.host.reports.selection import CHOSEN, arranged, at_time, case_dims, chosen, grid_dims
+from jaxregret.host.reports.selection import arranged, at_time, case_dims, chosen, grid_dims
+from jaxregret.host.setup.request import CHOSEN
 
 
 def at_best(

@@ -89,21 +89,22 @@ def scaling(
     1.0
     """
     values, time = at_time(dataset, metric, t)
-    dims = case_dims(dataset)
-    dims.remove(one_of("dimension", across, dims))
-    sizes = sizes_along(dataset, size, values[across])
+    _, fits = fit_against_size(dataset, values, size, across, confidence)
+    return _table(fits, [dim for dim in case_dims(dataset) if dim != across], t=time, seeds=values.sizes["seed"])
+
+
+def fit_against_size(
+    dataset: xr.Dataset, values: xr.DataArray, size: Any, across: str, confidence: float
+) -> tuple[xr.DataArray, xr.Dataset]:
+    """The size of each environment, and the fits of a study's values at one time."""
+    along = values[one_of("dimension", across, case_dims(dataset))]
+    sizes = (_measured(dataset, size) if isinstance(size, str) else _given(size, along)).broadcast_like(along)
     if (is_flat := sizes.max(across) < sizes.min(across) * (1 + 1e-4)).any():
         raise ValueError(
             f"a fit needs environments of at least 2 sizes, but all have {sizes.where(is_flat).min().item():g} along "
             f"{across}: to fit over a parameter of the grid, name it in across="
         )
-    fits = _fit(values, across, xr.ufuncs.log(sizes), xr.ones_like(sizes), confidence)
-    return _table(fits, dims, t=time, seeds=values.sizes["seed"])
-
-
-def sizes_along(dataset: xr.Dataset, size: Any, along: xr.DataArray) -> xr.DataArray:
-    """The size of each environment, given the labels along which they differ."""
-    return (_measured(dataset, size) if isinstance(size, str) else _given(size, along)).broadcast_like(along)
+    return sizes, _fit(values, across, xr.ufuncs.log(sizes), xr.ones_like(sizes), confidence)
 
 
 def _fit(values: xr.DataArray, dim: str, logs: xr.DataArray, weights: xr.DataArray, confidence: float) -> xr.Dataset:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import xarray as xr
 
 from jaxregret.core.checks import number, one_of
+from jaxregret.host.setup.request import CHOSEN
 
 CURVE_DIMS = ("env", "learner", "seed", "t")
 ENV_VARIABLES = ("gain", "num_states", "num_actions", "env_config")
-CHOSEN = "at_best"  # the attribute that lists the parameters which `at_best` chose, with slashes between them
 
 
 def grid_dims(dataset: xr.Dataset) -> list[str]:

@@ -29,6 +29,7 @@ Learners: TypeAlias = Learner | Varied | Sequence[Learner | Varied] | Mapping[st
 Seeds: TypeAlias = int | Sequence[int]
 
 SEED_LIMIT = 2**32  # without x64, key(2**32) is key(0)
+CHOSEN = "at_best"  # the attribute that lists the parameters which `at_best` chose, with slashes between them
 NAME_ADVICE = "use printable text that has no slash and is not only dots"
 NAMES_IN_USE = """
     learner env seed t state action learner_config env_config num_states num_actions
@@ -156,7 +157,7 @@ class Request:
 def require_results(dataset: Any) -> xr.Dataset:
     if not isinstance(dataset, xr.Dataset) or "precision" not in dataset.attrs or "env_config" not in dataset.coords:
         raise TypeError("expected the Dataset that study or load returns, with its attributes and coordinates")
-    if "at_best" in dataset.attrs:
+    if CHOSEN in dataset.attrs:
         raise ValueError("this is what at_best chose from a study: use that study itself")
     return dataset
 

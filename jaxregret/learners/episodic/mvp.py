@@ -5,13 +5,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxregret.core.checks import Number, number
+from jaxregret.core.checks import Number
 from jaxregret.core.tables import read
 from jaxregret.ingredients.confidence.protocol import log_over
 from jaxregret.ingredients.epochs import is_power_of_two
 from jaxregret.ingredients.experience import Experience, Rows, Transition
 from jaxregret.learners.batches import Batches
 from jaxregret.learners.episodic import stages
+from jaxregret.learners.optimistic.settings import checked_radii
 from jaxregret.learners.protocol import Learner
 
 
@@ -85,4 +86,4 @@ def mvp(*, delta: Number = 0.05, scale: Number = 1.0) -> Learner:
     >>> rg.learners.mvp(scale=1e-3)
     MVP(delta=0.05, scale=0.001)
     """
-    return MVP(number("delta", delta, "(0, 1)"), number("scale", scale, "[0, inf)"))
+    return MVP(*checked_radii(delta, scale))

@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxregret.core.checks import Number, flag, number, one_of
+from jaxregret.core.checks import Number, flag, one_of
 from jaxregret.core.pytree import static
 from jaxregret.core.tables import gather, read, row_sum, write
 from jaxregret.ingredients.confidence.protocol import log_over
 from jaxregret.ingredients.experience import Experience, Rows, Transition
 from jaxregret.learners.episodic import stages
 from jaxregret.learners.episodic.stages import PlansEachEpisode, mean_and_variance
+from jaxregret.learners.optimistic.settings import checked_radii
 from jaxregret.learners.protocol import Learner
 
 _OF_THE_PAPER, _OF_EXPERIMENTS = ("bernstein", "hoeffding"), ("simple", "half")
@@ -157,6 +158,6 @@ def ucbvi(
     >>> rg.learners.ucbvi(bonus="simple")
     UCBVI(delta=0.05, scale=1.0, bonus='simple', counts='pooled')
     """
-    settings = number("delta", delta, "(0, 1)"), number("scale", scale, "[0, inf)")
+    settings = checked_radii(delta, scale)
     choices = one_of("bonus", bonus, _OF_THE_PAPER + _OF_EXPERIMENTS), one_of("counts", counts, stages.COUNTS)
     return (GreedyUCBVI if flag("greedy", greedy) else UCBVI)(*settings, *choices)

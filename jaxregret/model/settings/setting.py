@@ -12,7 +12,7 @@ import numpy as np
 from jaxregret.core.checks import count, is_traced
 from jaxregret.core.pytree import PyTree
 from jaxregret.model.labels import Labels, shown
-from jaxregret.model.mdp import MDP, require_mdp
+from jaxregret.model.mdp import MDP, require_mdp, unstacked
 
 
 class ProblemKind(enum.Enum):
@@ -58,10 +58,7 @@ class Setting(PyTree):
 
     def unstack(self) -> list[Self]:
         """The settings along the first axis of a batch."""
-        if not self.batch_shape:
-            raise ValueError(f"{self!r} is not a batch")
-        leaves, structure = jax.tree.flatten(self)
-        return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
+        return unstacked(self)
 
     def unlabelled(self) -> Self:
         return self.replace(mdp=self.mdp.unlabelled())
