@@ -69,7 +69,7 @@ class Student(Noise):
 def _polar(key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """An exponential variable and the sine of a uniform angle, for the methods of Box and Muller and of Bailey (1994).
 
-    Unlike JAX's samplers, these reach probabilities of 2**-33 in the tails, and stay the same in every version.
+    Unlike JAX's samplers, these reach probabilities of 2**-33 in the tails, and do not change with JAX's version.
     """
     first, second = bits.threefry(bits.as_words(key), 0, 0)
     odd = ((second >> 7) | 1).astype(int) - 2**24  # exactly symmetric, so the mean is exactly 0
@@ -90,7 +90,7 @@ def student(df: ArrayLike, scale: ArrayLike = 1.0) -> Noise:
 
     Args:
         df: the degrees of freedom, which must exceed 1 for there to be a mean: one number, or an [S, A] table.
-        scale: multiplies the variable, in the MDP's reward units: the same.
+        scale: the factor on the variable, in the MDP's reward units: one number, or an [S, A] table.
     """
     return Student(numbers("df", df, "(1, inf)"), numbers("scale", scale, "[0, inf)"))
 
@@ -122,7 +122,7 @@ def for_each_pair(noise: str | Noise, pairs: tuple[int, ...]) -> str | Noise:
 
 
 def warn_unless_mean_is_zero(noise: str | Noise) -> None:
-    """Regret is measured against the MDP's mean rewards, so a user's noise with another mean would falsify it."""
+    """Warn if draws of a user's noise do not average 0. Regret uses the MDP's mean rewards, so it would be wrong."""
     if isinstance(noise, str | Gaussian | Student) or is_traced(noise) or is_traced(draws := _test_draws(noise)):
         return
     mean, error = np.mean(draws), np.std(draws) / math.sqrt(_TEST_DRAWS)

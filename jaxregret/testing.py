@@ -41,9 +41,10 @@ def check_learner(learner: Learner, *, mdp: Problem | None = None, skip: Collect
 
     Args:
         learner: the learner to check.
-        mdp: the MDP to run them on, for a learner that needs one of some kind or size. "smallest", which has one state
-            and one action, is then left out. By default an ergodic MDP with 3 states and 3 actions, in which state 1
-            lacks action 0 and state 2 lacks action 1. It may be an `Episodic` or a `ShortestPath` of one MDP.
+        mdp: the MDP for the checks, if the learner needs one of some kind or size. It may be an `Episodic` or a
+            `ShortestPath` of one MDP. The rule "smallest", which uses one state and one action, is then left out.
+            By default an ergodic MDP with 3 states and 3 actions, in which state 1 lacks action 0 and state 2 lacks
+            action 1.
         skip: rules that are not meant to hold, such as "symmetry" for a learner that breaks ties by position.
 
     >>> import jaxregret as rg
@@ -57,7 +58,7 @@ def check_learner(learner: Learner, *, mdp: Problem | None = None, skip: Collect
     """
     if mdp is not None and mdp_of(require_problem(mdp)).batch_shape:
         raise ValueError(f"check_learner takes one MDP, got {mdp!r}")
-    with contextlib.suppress(MisspeltError):  # a rule reports it
+    with contextlib.suppress(MisspeltError):  # the rule "spelling" reports it
         require_learner(learner)
     trial = _TestRuns(learner, mdp)
     skipped = [one_of("rule", name, _RULES) for name in ([skip] if isinstance(skip, str) else skip)]
@@ -85,7 +86,7 @@ class _TestRuns:
         return self.run(self.padded())
 
     def padded(self) -> MDP:
-        """With as many slots as the rule "slots" has, so that the two share a compilation."""
+        """The MDP with one empty slot added to each row. The rule "slots" adds one too, so both share a compilation."""
         return _with_empty_slots(self.mdp, [self.mdp.successors.shape[-1]], state=0)
 
     def differs(self, run: Run, order: slice = slice(None)) -> bool:
@@ -97,7 +98,7 @@ class _TestRuns:
 
 
 def _paths(run: Run, order: slice) -> dict[str, np.ndarray]:
-    """The rewards are left out, since one rule changes their units."""
+    """The states and actions of each run. The rewards are left out, since the rule "units" rescales them."""
     return {name: getattr(run.trajectory, name)[order] for name in ("states", "actions")}
 
 
@@ -111,7 +112,7 @@ def _default_problem(learner: Learner) -> Problem:
 
 
 def _with_empty_slots(mdp: MDP, places: list[int], state: int) -> MDP:
-    """With slots of probability 0 inserted that claim to pay well."""
+    """The MDP with slots of probability 0 inserted at `places`. They lead to `state` and have the highest reward."""
     fillers = {"successors": state % mdp.num_states, "probabilities": 0, "rewards": float(mdp.reward_range[1])}
     tables = {name: np.insert(np.asarray(getattr(mdp, name)), places, value, 2) for name, value in fillers.items()}
     outcomes = jax.tree.map(lambda table: np.insert(np.asarray(table), places, table[:, :, :1], 2), mdp.outcomes)
@@ -157,7 +158,7 @@ def _reproducible(trial: _TestRuns) -> str | None:
 
 
 def _units(trial: _TestRuns) -> str | None:
-    # A power of 2 rounds nothing. A shift would, but for the eighths of the default MDP.
+    # Scaling by a power of 2 is exact. A shift is exact only for the default MDP, whose rewards are eighths.
     mdp, shift = trial.padded(), -16 * (trial.is_default and not trial.has_ends)
     if isinstance(mdp.noise, Noise):  # which of its fields are in reward units is not known
         return None
@@ -194,7 +195,7 @@ def _symmetry(trial: _TestRuns) -> str | None:
 
 
 def _schedule(trial: _TestRuns) -> str | None:
-    # One compilation serves both changes.
+    # The schedule and the padding change in the same run, which saves a compilation.
     if trial.differs(
         trial.run(_with_empty_slots(trial.mdp, [1, trial.mdp.successors.shape[-1]], state=1), schedule="vmap")
     ):

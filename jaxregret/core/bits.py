@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 
 from jaxregret.core.tables import NARROW, read
 
-# Probabilities are multiples of 1 / TOTAL. One less than 2**32, so that the threshold of certainty fits 32 bits.
+# Probabilities are multiples of 1 / TOTAL. It is one less than 2**32, so that a probability of 1 fits in 32 bits.
 TOTAL = np.uint32(2**32 - 1)
 
 _ROTATIONS = 13, 15, 26, 6, 17, 29, 16, 24
@@ -25,7 +25,7 @@ _PARITY = np.uint32(0x1BD11BDA)
 
 @functools.partial(jax.jit, static_argnames="rounds")
 def threefry(key: jax.Array, high: ArrayLike, low: ArrayLike, rounds: int = 20) -> tuple[jax.Array, jax.Array]:
-    """Two words of random bits for each counter (high, low), given the two words of a key."""
+    """Two random 32-bit words for each counter (high, low). The key is two such words too, as `as_words` gives it."""
     schedule = key[0], key[1], key[0] ^ key[1] ^ _PARITY
     left, right = jnp.asarray(high, jnp.uint32) + key[0], jnp.asarray(low, jnp.uint32) + key[1]
     for done in range(1, rounds + 1):
@@ -54,7 +54,7 @@ def as_key(words: jax.Array) -> jax.Array:
 
 
 def as_words(key: jax.Array) -> jax.Array:
-    """The two words of each key, for `jax.random.key` and `jax.random.PRNGKey` alike."""
+    """The two 32-bit words that each key consists of, for `jax.random.key` and `jax.random.PRNGKey` alike."""
     dtype = getattr(key, "dtype", None)
     if dtype is not None and (jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) or dtype == np.uint32):
         words = jnp.asarray(key) if dtype == np.uint32 else jax.random.key_data(key)
@@ -105,9 +105,10 @@ def search(uniform: jax.Array, width: int, threshold_at: Callable[[ArrayLike], j
 
 
 def quick_log(x: jax.Array) -> jax.Array:
-    """The logarithm of a positive, finite number, to 3e-7 of itself. In float32 it takes a third of `jnp.log`'s work.
+    """The logarithm of a positive, finite number, with a relative error of at most 3e-7.
 
-    It has no special cases, so any other number gives a result without meaning. That of 0 is finite, and below −87.
+    In float32 it takes a third of the work of `jnp.log`. It has no special cases, so any other input gives a result
+    without meaning. The result for 0 is finite, and below −87.
     """
     if x.dtype != jnp.float32:
         return jnp.log(jnp.maximum(x, jnp.finfo(x.dtype).tiny))

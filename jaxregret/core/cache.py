@@ -1,4 +1,4 @@
-"""Keeps files that are slow to make on disk, for later processes. Deleting any of them is safe.
+"""A cache on disk for files that are slow to make, so that later processes reuse them. Any of them may be deleted.
 
 A file's name holds a digest of its inputs and a digest of its contents, so a damaged file is noticed and made again.
 """

@@ -74,7 +74,7 @@ def distribution(start: Any, states: int) -> Any:
 
 
 def exact_discount(value: Any) -> Number:
-    """Check a discount γ for exact values. They grow as 1 / (1 − γ), which rounding may change by at most 0.1%."""
+    """Check a discount γ. Exact values grow as 1 / (1 − γ), so rounding γ may change 1 − γ by at most 0.1%."""
     discount = number("discount", value, "[0, 1)")
     if is_traced(discount):
         return discount

@@ -40,7 +40,7 @@ def remainder(numbers: Any) -> Any:
 
 
 def restored(rounded: Any, remainders: Any) -> Any:
-    """The float64 numbers that had these roundings and remainders. If they are traced, this needs `jax.enable_x64`."""
+    """The float64 numbers, from their float32 values and their `remainder`s. Traced ones need `jax.enable_x64`."""
     if not is_traced(rounded, remainders):
         numbers = np.array(rounded, np.float64)
         return (numbers.view(np.int64) + np.where(numbers == 0, 0, remainders)).view(np.float64)
@@ -74,7 +74,7 @@ def double_precision(function: Callable[Arguments, Tree]) -> Callable[Arguments,
         if jax.enable_x64.value:
             return call()
         if is_traced(arguments, keywords) or not trace_state_clean():
-            return _staged(lambda: jax.tree.map(_narrowed, call()))
+            return _call_through_primitive(lambda: jax.tree.map(_narrowed, call()))
         with jax.enable_x64():
             results = jax.device_get(call())
         with np.errstate(over="ignore"):
@@ -91,7 +91,7 @@ def call_in_double_precision(function: Callable[[], Tree]) -> Tree:
     """
     if jax.enable_x64.value:
         return function()
-    if not is_traced(results := _staged(function)):
+    if not is_traced(results := _call_through_primitive(function)):
         return jax.device_get(results)
     return jax.tree.map(lambda leaf: leaf.astype(float) if leaf.dtype.itemsize == 8 else leaf, results)
 
@@ -100,8 +100,8 @@ def _narrowed(leaf: Any) -> Any:
     return leaf.astype(_NARROWER.get(str(leaf.dtype), leaf.dtype))
 
 
-def _staged(function: Callable[[], Tree]) -> Tree:
-    """Trace the function into the primitive. Its operands are the tracers that the function closes over."""
+def _call_through_primitive(function: Callable[[], Tree]) -> Tree:
+    """Call the function through the 64-bit primitive, whose operands are the tracers that the function closes over."""
     with jax.enable_x64():
         closed, shapes = jax.make_jaxpr(function, return_shape=True)()
 
@@ -110,11 +110,11 @@ def _staged(function: Callable[[], Tree]) -> Tree:
             constants = [next(given) if is_traced(each) else each for each in closed.consts]
             return jaxpr_as_fun(ClosedJaxpr(closed.jaxpr, constants))()
 
-        leaves = _bound(of_tracers, *filter(is_traced, closed.consts))
+        leaves = _bind(of_tracers, *filter(is_traced, closed.consts))
     return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
 
 
-def _bound(function: Callable[..., Sequence[Any]], *operands: Any) -> list[jax.Array]:
+def _bind(function: Callable[..., Sequence[Any]], *operands: Any) -> list[jax.Array]:
     with jax.enable_x64():
         jaxpr = jax.make_jaxpr(function)(*operands)
     return _in_double_precision.bind(*operands, jaxpr=jaxpr)
@@ -131,7 +131,7 @@ def _lowered(*arguments: Any, jaxpr: ClosedJaxpr) -> Any:
 
 
 def _batched(operands: Sequence[jax.Array], axes: Sequence[int | None], *, jaxpr: ClosedJaxpr) -> tuple[Any, list[int]]:
-    results = _bound(jax.vmap(jaxpr_as_fun(jaxpr), tuple(axes)), *operands)
+    results = _bind(jax.vmap(jaxpr_as_fun(jaxpr), tuple(axes)), *operands)
     return results, [0] * len(results)
 
 
@@ -149,7 +149,7 @@ def _partial_function(
 
 
 def _differentiated(operands: Sequence[Any], changes: Sequence[Any], *, jaxpr: ClosedJaxpr) -> tuple[list, list]:
-    """The tangents go through a second primitive, which is linear in them, so no 64-bit number gets out."""
+    """The JVP rule. Tangents go through a second call of the primitive, linear in them, so no 64-bit number leaks."""
     inputs = [place for place, change in enumerate(changes) if not isinstance(change, ad.Zero)]
     outputs = [place for place, result in enumerate(jaxpr.out_avals) if result.dtype.kind == "f"]
 
@@ -157,7 +157,7 @@ def _differentiated(operands: Sequence[Any], changes: Sequence[Any], *, jaxpr: C
         at, along = given[: len(operands)], given[len(operands) :]
         return jax.jvp(_partial_function(jaxpr, at, inputs, outputs), tuple(at[place] for place in inputs), along)[1]
 
-    moved = dict(zip(outputs, _bound(pushed, *operands, *(changes[place] for place in inputs)), strict=True))
+    moved = dict(zip(outputs, _bind(pushed, *operands, *(changes[place] for place in inputs)), strict=True))
     zeros = [ad.Zero(result.to_tangent_aval()) for result in jaxpr.out_avals]
     return _in_double_precision.bind(*operands, jaxpr=jaxpr), [moved.get(*each) for each in enumerate(zeros)]
 
@@ -172,7 +172,7 @@ def _transposed(cotangents: Sequence[Any], *operands: Any, jaxpr: ClosedJaxpr) -
         at = [next(fixed) if place in known else jnp.zeros(x.shape, x.dtype) for place, x in enumerate(jaxpr.in_avals)]
         return jax.vjp(_partial_function(jaxpr, at, inputs, outputs), *(at[place] for place in inputs))[1](list(fixed))
 
-    found = dict(zip(inputs, _bound(pulled, *known.values(), *(cotangents[place] for place in outputs)), strict=True))
+    found = dict(zip(inputs, _bind(pulled, *known.values(), *(cotangents[place] for place in outputs)), strict=True))
     return [found.get(place) for place in range(len(operands))]
 
 

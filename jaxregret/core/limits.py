@@ -35,7 +35,7 @@ def check_before_building(states: int, actions: int, width: int) -> None:
 
 @functools.lru_cache(1024)
 def peak_bytes(jaxpr: Jaxpr) -> int:
-    """The most bytes of arrays that are alive at once, counting loops and calls. Fusion can only lower it."""
+    """The most bytes of arrays that are alive at once, inside loops and calls too. Fusion can only lower it."""
     live = {variable for variable in jaxpr.outvars if isinstance(variable, Var)}
     peak = alive = _bytes(live)
     for equation in reversed(jaxpr.eqns):

@@ -81,7 +81,7 @@ def native(function: Function) -> Function:
 
 @functools.cache
 def _passes_probe() -> bool:
-    """Whether a loop with the attribute compiles and is right. A failure may abort a process, so it gets its own."""
+    """Whether a loop with the attribute compiles and is right. A failure may abort, so the test is a subprocess."""
 
     def probe() -> None:
         environment = os.environ | {"JAX_PLATFORMS": "cpu", "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -108,11 +108,11 @@ def _fused(function: Function) -> Function:
     # JAX 0.10 aborts the process on a kernel with an argument that nothing uses, and XLA's own simplifications can
     # leave one. An outer kernel that only calls the inner one uses all of its arguments, provided that a barrier
     # keeps XLA from moving constant ones inside. JAX 0.12 needs no second kernel, and would compile both.
-    marked = _marked(_marked(function) if jax.__version_info__ < (0, 12) else function)
+    marked = _with_attribute(_with_attribute(function) if jax.__version_info__ < (0, 12) else function)
     return cast(Function, lambda *arguments: marked(*jax.lax.optimization_barrier(arguments)))
 
 
-def _marked(function: Function) -> Function:
+def _with_attribute(function: Function) -> Function:
     jitted = jax.jit(function)
 
     @functools.wraps(function)
@@ -121,7 +121,7 @@ def _marked(function: Function) -> Function:
         jaxpr = jitted.trace(*args).jaxpr.jaxpr
         if obstacles(jaxpr):
             return results
-        # The attribute goes to whatever produced a value, and jit passes unchanged arguments around the call.
+        # The attribute goes to whatever produced a value, and an argument that is returned unchanged bypasses the call.
         made = {variable for equation in jaxpr.eqns for variable in equation.outvars}
         leaves, structure = jax.tree.flatten(results)
         return jax.tree.unflatten(

@@ -1,6 +1,6 @@
-"""Traces a user's code as it is now.
+"""Traces the current version of a user's code.
 
-Left to itself, JAX would reuse a trace from before an edit, and would turn a draw from NumPy into a constant.
+Without this module, JAX would reuse a trace from before an edit, and would turn a draw from NumPy into a constant.
 """
 
 import contextlib
@@ -70,7 +70,10 @@ def never_stale(function: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def _in_this_edition() -> Any:
-    """This is a function because cloudpickle copies the globals that a user's method names, and fails on JAX's."""
+    """The context in which a user's methods run.
+
+    It is behind a function because cloudpickle copies the globals that a method names, and fails on JAX's context.
+    """
     return _context(_edition)
 
 
@@ -87,10 +90,10 @@ def trace_anew(trace: Callable[[], Result], whose: str) -> Result:
     for _ in range(2):  # a first trace may import a module that draws, or fill a table once
         with _tracing, _noting_new_seeds() as seeds:
             _edition, (generators, arrays) = object(), _generators_and_arrays()
-            _forget_edited(arrays)
-            before, result = list(map(_state, generators)), trace()
-            _note(_generators_and_arrays()[1])
-        if not seeds and before == list(map(_state, generators)):
+            _clear_caches_if_edited(arrays)
+            before, result = list(map(_generator_state, generators)), trace()
+            _store_checksums(_generators_and_arrays()[1])
+        if not seeds and before == list(map(_generator_state, generators)):
             return result
     raise FrozenDrawError(
         f"{whose} draws from numpy.random or random. JAX runs the code once, to trace it, so that one draw would serve "
@@ -99,7 +102,7 @@ def trace_anew(trace: Callable[[], Result], whose: str) -> Result:
 
 
 def _generators_and_arrays() -> tuple[list[Any], list[np.ndarray]]:
-    """Every live random generator, and every NumPy array that JAX holds, which it does by a weak reference."""
+    """Every live random generator, and every NumPy array that JAX holds. JAX holds them by weak references."""
     objects = gc.get_objects()
     found = list(_filter_by_type(objects, {weakref.ref, *_with_subclasses(_GENERATORS)}))
     arrays = _filter_by_type(list(map(operator.call, _filter_by_type(found, {weakref.ref}))), {np.ndarray})
@@ -118,7 +121,7 @@ def _with_subclasses(types: Iterable[type]) -> Iterator[type]:
         yield from _with_subclasses(each.__subclasses__())
 
 
-def _state(generator: Any) -> bytes:
+def _generator_state(generator: Any) -> bytes:
     if isinstance(generator, random.Random):
         return pickle.dumps(random.Random.getstate(generator))
     if isinstance(generator, np.random.BitGenerator):
@@ -143,10 +146,11 @@ def _noting_new_seeds() -> Iterator[list[int]]:
         module.randbits = original
 
 
-def _forget_edited(arrays: list[np.ndarray]) -> None:
+def _clear_caches_if_edited(arrays: list[np.ndarray]) -> None:
     """Clear JAX's caches if an array that it holds was edited in place.
 
-    JAX knows an array by its identity. It keeps a 32-bit copy of a wider array, and its traces refer to any other.
+    JAX knows an array by its identity, so it misses an edit. It keeps a 32-bit copy of a 64-bit array, and its traces
+    refer directly to any other array.
     """
     is_edited = False
     for array in arrays:
@@ -159,7 +163,7 @@ def _forget_edited(arrays: list[np.ndarray]) -> None:
         jax.clear_caches()
 
 
-def _note(arrays: list[np.ndarray]) -> None:
+def _store_checksums(arrays: list[np.ndarray]) -> None:
     global _checksums
     _checksums = {id(array): (weakref.ref(array), _checksum(array)) for array in arrays}
 

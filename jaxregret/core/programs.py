@@ -48,7 +48,7 @@ def _with_cache(compile_and_load: Callable[..., Any]) -> Callable[..., Any]:
         if name.startswith(f"jit_{_MARK}{_UNOPTIMISED}") and backend.platform == "cpu":
             _turn_optimiser_off(options)
         # A program with a callback holds an address in this process, so it cannot be kept.
-        if not name.startswith(f"jit_{_MARK}") or host_callbacks or not _is_wanted():
+        if not name.startswith(f"jit_{_MARK}") or host_callbacks or not _should_keep_programs():
             return compiled()
 
         def write(path: Path) -> None:
@@ -66,14 +66,14 @@ def _with_cache(compile_and_load: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _turn_optimiser_off(options: Any) -> None:
-    """The `compiler_options` of `jax.jit` could do this, but they are an error inside a user's jit."""
+    """Edit XLA's options in place. The `compiler_options` of `jax.jit` would be an error inside a user's jit."""
     options.executable_build_options.debug_options.xla_backend_optimization_level = 0
-    if jax.__version_info__ < (0, 11):  # it still has the older emitter, which is more than twice as quick
+    if jax.__version_info__ < (0, 11):  # these versions have an older emitter, which is more than twice as quick
         options.env_option_overrides += [("xla_cpu_use_fusion_emitters", False)]
 
 
-def _is_wanted() -> bool:
-    """Whether to keep programs. We do not if JAX's own cache is set up, which keeps them too, or is turned off."""
+def _should_keep_programs() -> bool:
+    """Whether to keep programs. False if JAX's own cache is turned off, or is set up and so keeps them already."""
     settings = jax.config.values
     return settings["jax_enable_compilation_cache"] and not settings["jax_compilation_cache_dir"]
 
@@ -88,7 +88,7 @@ def _target(backend: Any, devices: Any) -> list[str]:
 
 @functools.cache
 def _processor() -> str:
-    """XLA builds for the processor that it runs on, and the machines that share a home may have different ones."""
+    """A description of this CPU. XLA compiles for it, and machines that share a home folder may have other CPUs."""
     with contextlib.suppress(OSError):
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         if found := sorted({line for line in lines if line.startswith(_OF_PROCESSOR)}):

@@ -34,7 +34,7 @@ def static_if_text(*, default: Any = dataclasses.MISSING) -> Any:
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, static_if_text))
 class PyTree:
-    """Subclasses are frozen dataclasses whose fields are traced, unless marked `static`."""
+    """A base class that makes each subclass a frozen dataclass whose fields are traced, unless marked `static`."""
 
     def __init_subclass__(cls) -> None:
         if not is_ours(cls):
@@ -62,8 +62,8 @@ class PyTree:
 def _register(cls: Any) -> None:
     """Make a dataclass a pytree whose structure includes its class.
 
-    With `jax.tree_util.register_dataclass`, two classes with like fields have equal structures, and `jit` then now
-    and again runs the program that it compiled for the other one.
+    With `jax.tree_util.register_dataclass`, two classes with the same fields have equal structures, and `jit` then
+    sometimes runs the program that it compiled for the other class.
     """
     fixed = [field.name for field in dataclasses.fields(cls) if field.metadata.get("static")]
     traced = [field.name for field in dataclasses.fields(cls) if field.name not in fixed]

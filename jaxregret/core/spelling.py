@@ -12,11 +12,14 @@ from jaxregret.core.own_code import is_ours, users_parts
 
 
 class MisspeltError(TypeError):
-    """A user's class has a method that looks like one of its protocol, and that nothing calls."""
+    """A user's class has a method that nothing calls, and whose name resembles a method of its protocol."""
 
 
 def refuse_misspelt(tree: Any, base: type, protocol: Mapping[str, str]) -> None:
-    """Check each of a user's objects of the class `base`. `protocol` maps a method to the wrong names people try."""
+    """Raise a MisspeltError if a user's subclass of `base` in the tree has a misspelt method.
+
+    `protocol` maps the name of each method to the wrong names that people try for it.
+    """
     for cls in (type(part) for part in users_parts(tree) if isinstance(part, base)):
         theirs = {name: x for each in cls.__mro__[::-1] if not is_ours(each) for name, x in vars(each).items()}
         inherited = {name for each in cls.__mro__ if is_ours(each) for name in vars(each)}
@@ -24,7 +27,7 @@ def refuse_misspelt(tree: Any, base: type, protocol: Mapping[str, str]) -> None:
         for name, method in theirs.items():
             if not inspect.isfunction(method) or name.startswith("_") or name in inherited | called:
                 continue
-            if (meant := _meant(name, method, protocol)) and meant not in theirs:
+            if (meant := _intended_method(name, method, protocol)) and meant not in theirs:
                 raise MisspeltError(
                     f"{cls.__name__} has no {meant} of its own, and the engine never calls its {name}: name it "
                     f"{meant}({', '.join(inspect.signature(getattr(base, meant)).parameters)}). "
@@ -32,7 +35,7 @@ def refuse_misspelt(tree: Any, base: type, protocol: Mapping[str, str]) -> None:
                 )
 
 
-def _meant(name: str, method: Any, protocol: Mapping[str, str]) -> str | None:
+def _intended_method(name: str, method: Any, protocol: Mapping[str, str]) -> str | None:
     if inspect.unwrap(method).__code__.co_argcount < 2:  # every method of a protocol takes an argument besides self
         return None
     tried = {other: meant for meant, others in protocol.items() for other in others.split()}

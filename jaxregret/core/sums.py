@@ -9,9 +9,9 @@ from jaxregret.core.tables import read, write
 
 
 class RunningSum(PyTree):
-    """A table of sums, each kept as its nearest float and what that float leaves out.
+    """A table of sums, each kept as two floats: the rounded sum and its rounding error.
 
-    A plain float32 sum ignores any term below 3e-8 of itself. This one holds about twice the digits.
+    A plain float32 sum ignores any term below 3e-8 times the sum. The two floats hold about twice as many digits.
     """
 
     total: jax.Array

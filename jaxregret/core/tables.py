@@ -14,7 +14,7 @@ NARROW = 8  # up to this many slots, a row is handled by unrolled code
 LIBRARY_REDUCTION = 4096  # from this many floats on, XLA hands a reduction to a library that no native kernel can call
 
 
-def _corner(table: jax.Array, index: tuple[ArrayLike, ...]) -> list[jax.Array]:
+def _start_indices(table: jax.Array, index: tuple[ArrayLike, ...]) -> list[jax.Array]:
     # XLA clamps every index into its table; an unsigned one needs clamping on one side only.
     return [jnp.asarray(part).astype(jnp.uint32) for part in (*index, *[0] * (table.ndim - len(index)))]
 
@@ -22,13 +22,13 @@ def _corner(table: jax.Array, index: tuple[ArrayLike, ...]) -> list[jax.Array]:
 def read(table: jax.Array, *index: ArrayLike) -> jax.Array:
     """`table[index]` for scalar indices that are not negative."""
     shape = table.shape[len(index) :]
-    return lax.dynamic_slice(table, _corner(table, index), (1,) * len(index) + shape).reshape(shape)
+    return lax.dynamic_slice(table, _start_indices(table, index), (1,) * len(index) + shape).reshape(shape)
 
 
 def write(table: jax.Array, *index: ArrayLike, value: ArrayLike) -> jax.Array:
     """`table.at[index].set(value)` for scalar indices that are not negative."""
     update = jnp.asarray(value, table.dtype).reshape((1,) * len(index) + table.shape[len(index) :])
-    return lax.dynamic_update_slice(table, update, _corner(table, index))
+    return lax.dynamic_update_slice(table, update, _start_indices(table, index))
 
 
 def add_at(table: jax.Array, *index: ArrayLike, by: ArrayLike) -> jax.Array:
@@ -53,7 +53,7 @@ def copy_rows(chosen: jax.Array, new: Any, old: Any) -> Any:
 
 
 def row_sum(rows: jax.Array) -> jax.Array:
-    """The sum over the last axis. Narrow rows are added left to right, which fuses with the code around it."""
+    """The sum over the last axis. Narrow rows are added left to right, which XLA fuses with the surrounding code."""
     if rows.shape[-1] > NARROW:
         return rows.sum(-1)
     return functools.reduce(operator.add, (rows[..., slot] for slot in range(rows.shape[-1])))

@@ -38,12 +38,13 @@ class MDP(Tables):
         noise: how a reward is drawn around its mean. "none": the mean itself. "bernoulli": one of the two ends of
             the range. "uniform": uniform on the widest interval around the mean that fits in the range.
             A `noise.Noise` is added to the mean, and the range then holds only the means.
-        state_labels, action_labels: what each state and action is called at its source, or None. Arrays and
-            results go by position: state s is `state_labels[s]`.
+        state_labels, action_labels: what each state and action is called in the source data, or None. Arrays and
+            results are indexed by position: state s is `state_labels[s]`.
         outcomes: None, unless some slot can pay several rewards. It then has their `rewards` and `probabilities`.
-        ends: None, unless some moves end an episode. Such a move leads to a fresh start here, while `Episodic` ends
-            there and `ShortestPath` arrives. [S, A, W, K] the share of each slot's K outcomes that is such a move.
-        end_labels: the states that those moves led to at their source.
+        ends: None, unless some moves end an episode. It is then [S, A, W, K], the share of each slot's K outcomes
+            that is such a move. In the MDP itself such a move leads to a fresh start. In an `Episodic` it ends the
+            episode, and in a `ShortestPath` it reaches the goal.
+        end_labels: the states that those moves led to in the data from which the MDP was built.
 
     The tables have JAX's default precision. The MDP also keeps the digits that float32 leaves out of the numbers it was
     given, and `solve`, regret and all other exact quantities are those of the given numbers.
@@ -89,7 +90,7 @@ class MDP(Tables):
             layout: "states-first" is the shapes above. "mdptoolbox" takes transitions[a][s, s'], as an [A, S, S] array
                 or a list of dense or sparse matrices, and rewards that are [S], [S, A] or laid out like transitions,
                 as ends may be too.
-                The default is the first, with a warning if the second fits too and gives another MDP.
+                The default is "states-first", with a warning if "mdptoolbox" fits too and gives another MDP.
 
         >>> import jaxregret as rg
         >>> cycle = rg.MDP.from_arrays([[[0, 1]], [[1, 0]]], [[1], [0]])
@@ -156,7 +157,8 @@ class MDP(Tables):
         """An MDP from successor lists, with no dense array on the way. Other arguments are as in `from_arrays`.
 
         Args:
-            successors: [S, A, W] states. Slots that name the same state are merged. Their rewards stay `outcomes`.
+            successors: [S, A, W] states. Slots that name the same state are merged, and their separate rewards are kept
+                as `outcomes`.
             probabilities: [S, A, W] the probability of each slot. Pad short rows with zeros.
             rewards: [S, A] or [S, A, W] mean rewards.
             ends: [S, A] or [S, A, W] booleans.
@@ -286,6 +288,6 @@ def _nan_if_invalid(fields: validation.Fields) -> jax.Array:
 
 def require_mdp(mdp: Any) -> MDP:
     if not isinstance(mdp, MDP):
-        hint = ". This is for the average reward of one MDP, such as its `mdp`" * hasattr(mdp, "optimum")
+        hint = ". This is for the average reward of one MDP, such as the setting's `mdp`" * hasattr(mdp, "optimum")
         raise TypeError(f"expected an MDP, such as envs.riverswim(6) or MDP.from_arrays(P, R), got {mdp!r}{hint}")
     return mdp._unless_unlisted()

@@ -14,7 +14,7 @@ from jaxregret.model.validation import Fields, compiled_if_traced, is_sound, nam
 def tidy(fields: Fields, count: int) -> tuple[Fields, Outcomes | None]:
     """Rows that sum to 1 and list each successor once, in increasing order. Unsound input becomes NaN.
 
-    If `count` is above 1, up to so many rewards that come with one successor are returned as its outcomes.
+    If `count` is above 1, up to `count` rewards that come with one successor are returned as its outcomes.
     """
     _, _, rewards, start, mask, reward_range = fields
     xp, (low, high) = namespace(rewards, mask, reward_range), reward_range

@@ -23,7 +23,7 @@ class Fields(NamedTuple):
 
 
 def compiled_if_traced(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Jit a function for traced arguments. Under a bare `grad` or `vmap`, JAX would compile each operation apart."""
+    """Jit a function for traced arguments. Under a bare `grad` or `vmap`, JAX would compile operations one by one."""
     compiled = jax.jit(function)
     return functools.wraps(function)(lambda *arrays: (compiled if is_traced(arrays) else function)(*arrays))
 

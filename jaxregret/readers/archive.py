@@ -37,7 +37,7 @@ def read_archive(path: Path, **options: Any) -> dict[str, Any]:
 
 
 def _arrays(path: Path) -> dict[str, Any]:
-    """The arrays of an .npz by their long names. Those with no axes become Python values."""
+    """The arrays of an .npz by their long names. An array with no axes becomes a Python value."""
     arrays = {}
     try:
         with zipfile.ZipFile(path) as archive:

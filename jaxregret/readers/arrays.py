@@ -59,7 +59,7 @@ def read_toolbox(transitions: Any, rewards: Any) -> SuccessorLists:
         raise TypeError("layout='mdptoolbox' takes concrete arrays; move the axes of traced ones to [S, A, S]")
     matrices = _per_action("transitions", transitions)
     states, actions = matrices[0].shape[0], len(matrices)
-    payments = _payments(rewards, states, actions)
+    payments = _reward_matrices(rewards, states, actions)
     parts = []
     for action, (matrix, payment) in enumerate(zip(matrices, payments, strict=True)):
         here, there = matrix.nonzero()
@@ -82,8 +82,8 @@ def _per_action(name: str, given: Any) -> list[Any]:
     return matrices
 
 
-def _payments(rewards: Any, states: int, actions: int) -> Any:
-    """An [S, S] matrix of rewards for each action. Those that are broadcast take no memory."""
+def _reward_matrices(rewards: Any, states: int, actions: int) -> Any:
+    """An [S, S] matrix of rewards for each action. Rewards by state or by pair are broadcast, and take no memory."""
     if holds_sparse(rewards):
         payments = _per_action("rewards", rewards)
         shape = (len(payments), *payments[0].shape)

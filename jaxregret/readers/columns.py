@@ -16,8 +16,8 @@ class Sheet(NamedTuple):
     """The cells of a table as text.
 
     Attributes:
-        columns: the wanted ones, in which no cell is empty.
-        ignored: the others, by their titles.
+        columns: the wanted columns, in which no cell is empty.
+        ignored: the other columns, by their titles.
         titles: the header that was found.
         rows: what a message calls each row, after the word `unit`.
     """
@@ -62,7 +62,7 @@ def wanted(titles: Titles) -> str:
 
 
 def read_frame(frame: pd.DataFrame, headers: Sequence[Titles]) -> Sheet:
-    """The columns of the first header that fits. The levels of an index count as columns, and empty rows as none."""
+    """The columns of the first header that fits. Index levels count as columns, and empty rows are skipped."""
     if len(frame) > MOST_ROWS:
         raise ValueError(f"there are {len(frame):,} rows, above the limit of {MOST_ROWS:,}")
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:

@@ -29,7 +29,7 @@ class Contents(NamedTuple):
     """What a file says about an MDP.
 
     Attributes:
-        arguments: those of `MDP.from_successors` or of `MDP.from_arrays`.
+        arguments: the arguments of `MDP.from_successors` or of `MDP.from_arrays`.
         end_labels: the states in which an edge list has its episodes end.
         unlisted: the ends that no column marks and that have no rows, each with the first row that names it.
     """
@@ -126,7 +126,7 @@ def read_edge_list(
     for row in np.flatnonzero(ends & (probabilities > 0)):
         label = states.label(sheet.columns["next_state"][row]) if is_unlisted[row] else states.labels[there[row]]
         places.setdefault(label, sheet.place(row))
-    # A misspelt state on a row of probability 1 breaks no other rule.
+    # No other check notices a misspelt state on a row of probability 1.
     if (stray := ~np.isin(here, there) & (distribution(arguments["start"], sizes[0])[here] == 0)).any():
         place, state = sheet.place(stray.argmax()), sheet.columns["state"][stray.argmax()]
         warnings.warn(f"{place}: state {state!r} is not a start and no row leads to it; is it misspelt?", stacklevel=4)
@@ -149,7 +149,7 @@ def _marked_ends(sheet: Sheet, title: Any) -> np.ndarray | None:
 
 
 def _default_range(sheet: Sheet, paid: np.ndarray) -> tuple[float, float]:
-    """The default range is [0, 1]. craam's collections state none, so their rewards give it if they lie outside."""
+    """The default reward range: [0, 1], or the least and greatest reward of a craam file whose rewards lie outside."""
     if sheet.titles["state"] != _CRAAM["state"] or not np.isfinite(paid).all() or is_in_range(paid, 0, 1).all():
         return 0, 1
     return (paid.min(), paid.max()) if np.ptp(paid) else (0, 1)

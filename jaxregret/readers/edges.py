@@ -36,7 +36,7 @@ def successor_lists(edges: Edges, states: int, actions: int) -> tuple[SuccessorL
     width = int(sizes.max(initial=1))
     check_slots(states, actions, width)
 
-    # Padding repeats the pair's last edge with probability 0, so it brings in no new state and no new reward.
+    # Padding repeats the pair's last edge with probability 0, so it adds no new state and no new reward.
     slots = np.arange(width)[None]
     chosen = order[firsts[:, None] + np.minimum(slots, sizes[:, None] - 1)]
 

@@ -18,7 +18,7 @@ _NUMBERS = ("probability", "reward")
 
 
 def read_data_frame(frame: pd.DataFrame, options: dict[str, Any]) -> Contents:
-    _refuse(options, ("layout", "decimal", "encoding"), "DataFrame")
+    _refuse_options(options, ("layout", "decimal", "encoding"), "DataFrame")
     sheet = read_frame(frame, headers(options.get("columns")))
     return read_edge_list(sheet, *(frame_numbers(sheet, name) for name in _NUMBERS), **options)
 
@@ -30,14 +30,14 @@ def read_file(path: Path, options: dict[str, Any]) -> Contents:
         raise ValueError(
             f"the name must end in {', '.join(_TEXT_ENDINGS)} or .npz; save a spreadsheet as CSV. {OTHER_FORMATS}"
         )
-    _refuse(options, ("columns", "decimal", "encoding") if ending == ".npz" else ("layout",), f"{ending} file")
+    _refuse_options(options, ("columns", "decimal", "encoding") if ending == ".npz" else ("layout",), f"{ending} file")
     if ending == ".npz":
         return Contents(read_archive(path, **options))
     sheet = read_sheet(_text(path, options.pop("encoding", "utf-8-sig")), headers(options.get("columns")))
     return read_edge_list(sheet, *map(np.array, read_numbers(sheet, _NUMBERS, options.pop("decimal", None))), **options)
 
 
-def _refuse(options: dict[str, Any], names: tuple[str, ...], source: str) -> None:
+def _refuse_options(options: dict[str, Any], names: tuple[str, ...], source: str) -> None:
     for name in names:
         if name in options:
             raise ValueError(f"{name} does not apply to a {source}")

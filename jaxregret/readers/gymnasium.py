@@ -36,7 +36,7 @@ class _Outcome(NamedTuple):
 def read_gymnasium(env: Any, start: Any, reward_range: Any, *, restarts: bool = True) -> dict[str, Any]:
     """Read an environment's table as the arguments of `MDP.from_successors`.
 
-    If it `restarts`, a step that terminates leads to the start distribution. `ends` then marks those slots, and
+    With `restarts`, a step that terminates leads to the start distribution. `ends` then marks those slots, and
     `end_labels` has the states that they led to. Otherwise such a step leads to one extra state.
     """
     layers = _layers(env)
@@ -97,7 +97,7 @@ def _own_start(layers: list[Any]) -> Any:
     for layer, name in itertools.product(layers, ("initial_state_distrib", "isd")):
         if (start := getattr(layer, name, None)) is not None:
             return start
-    raise ValueError("the table has no initial_state_distrib or isd with it: pass start=, a state or probabilities")
+    raise ValueError("the table comes with no initial_state_distrib or isd: pass start=, a state or probabilities")
 
 
 def _outcome(holder: Any, state: int, action: Any, entry: Any) -> _Outcome:
@@ -110,7 +110,7 @@ def _outcome(holder: Any, state: int, action: Any, entry: Any) -> _Outcome:
 
 
 def _outcomes(holder: Any, state: int) -> list[_Outcome]:
-    """What can happen in one state."""
+    """The outcomes of all actions in one state, without those of probability 0."""
     try:
         row = holder.P[state]
         by_action = row.items() if hasattr(row, "items") else enumerate(row)
