@@ -1,1 +1,1 @@
-"""One run, and the sweep. The engine knows the protocol and no particular learner."""
+"""Simulates one run or a batch of runs. The engine knows the protocol of a learner, and no particular learner."""

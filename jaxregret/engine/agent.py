@@ -1,4 +1,4 @@
-"""A learner stepped by hand, against an environment that lives outside JAX."""
+"""A learner that is called one step at a time, for an environment outside JAX."""
 
 import functools
 from collections.abc import Sequence
@@ -32,11 +32,11 @@ from jaxregret.settings.episodic import Episodic
 from jaxregret.settings.setting import Position, Problem, Setting, last_states
 from jaxregret.settings.shortest_path import ShortestPath
 
-_Counts: TypeAlias = tuple[Counts, Any]  # those of the whole run, and those by stage if there are stages
+_Counts: TypeAlias = tuple[Counts, Any]  # the counts of the whole run, and the counts by stage if there are stages
 
 
 class Agent:
-    """A learner that is asked for one action at a time, and told what came of it.
+    """A learner that is asked for one action at a time, and is then told the reward and the next state.
 
     It draws from its key as `simulate` does, so on the transitions of a simulated run it takes that run's actions.
 
@@ -49,13 +49,13 @@ class Agent:
         length, terminal: the most steps in an episode, and the states that end one. With a length the setting is
             `Episodic`, and with only terminal states it is a `ShortestPath` to them.
         mdp: the environment's model or setting, in place of all of the above. The learner is told only what its
-            `knows` names. If the MDP has labels, `act` and `observe` speak in those.
+            `knows` names. If the MDP has labels, `act` and `observe` take and return labels.
         horizon, episodes: the length of the run, for a learner that must know it.
 
     Attributes:
         memory: the learner's memory, or None before the first `act`.
         epochs: how many plans the learner has made.
-        status: has `Status.PLANNER_NOT_CONVERGED` if a plan fell short.
+        status: has `Status.PLANNER_NOT_CONVERGED` if the planner failed to converge in some epoch.
 
     >>> import jaxregret as rg
     >>> import jax
@@ -84,8 +84,8 @@ class Agent:
     ) -> None:
         sizes, knows = (states, actions, reward_range, mask, length, terminal), set(require_learner(learner).knows)
         if mdp is not None and any(argument is not None for argument in sizes):
-            raise TypeError("the mdp settles states, actions, reward_range, mask and episodes: pass either it or those")
-        setting = _blank(*sizes) if mdp is None else as_setting(mdp)
+            raise TypeError("the mdp fixes states, actions, reward_range, mask and episodes: pass either mdp= or those")
+        setting = _dummy_setting(*sizes) if mdp is None else as_setting(mdp)
         if (words := bits.as_words(key)).ndim > 1 or setting.batch_shape:
             raise ValueError("an agent takes one key and one MDP, not a batch")
         if horizon is None and episodes is None and "horizon" in knows:
@@ -113,7 +113,7 @@ class Agent:
         self._counts = Counts.empty(shape, "arbitrary"), stages and Counts.empty((stages, *shape), "arbitrary")
         self._position: Any = Position(0, 0, 0, 0 if setting.has_episodes else None)  # type: ignore[arg-type]
         self._action: int | None = None
-        self._last_step: tuple[Any, Transition] | None = None  # with the memory from before it
+        self._last_step: tuple[Any, Transition] | None = None  # the memory before that step, and the step
         self._first_state, self._epoch_over = 0, True
         self.memory: Any = None
         self.epochs, self.status = 0, Status.OK
@@ -129,28 +129,33 @@ class Agent:
 
     @property
     def is_done(self) -> bool:
-        """Whether the learner has its answer. Ask between steps. The agent goes on playing if you let it."""
-        return self._stops and bool(self._verdict()[0])
+        """Whether the learner has its answer. Read it between steps. The agent can still act after it is done."""
+        return self._stops and bool(self._done_and_answer()[0])
 
     @property
     def answer(self) -> Any:
         """The arm, the policy or the model that a learner which stops would answer now."""
         if not self._stops:
             raise AttributeError(f"{self._run.learner.name} has no answer, since it never stops")
-        return self._verdict()[1]
+        return self._done_and_answer()[1]
 
-    def _verdict(self) -> tuple[Any, Any]:
-        """As in a simulated run, a plan that is due counts, unless the last step has already ended the run."""
+    def _done_and_answer(self) -> tuple[Any, Any]:
+        """Whether the learner is done, and its answer.
+
+        As in a simulated run, a plan that is due is made first, unless the last step has already ended the run.
+        """
         where = self._run, self._counts, self._position
         memory = self.memory if self.epochs else _init(*where)
-        found = _verdict(*where, memory)
+        found = _done_and_answer(*where, memory)
         return (
-            _verdict(*where, _plan(*where, memory)[0]) if self._epoch_over and not (found[0] and self.epochs) else found
+            _done_and_answer(*where, _plan(*where, memory)[0])
+            if self._epoch_over and not (found[0] and self.epochs)
+            else found
         )
 
     def act(self, state: Label) -> Any:
         """The action to play in a state, which need not be where the last step led. It plans first if that is due."""
-        here, self._action = self._number("state", state), None
+        here, self._action = self._state_number("state", state), None
         if self._terminal[here]:
             raise ValueError(f"state {state!r} ends an episode: reset the environment, and pass its first state")
         has_moved, self._position = here != self._position.state, self._position._replace(state=here)
@@ -174,8 +179,8 @@ class Agent:
         """Learn from the last action.
 
         In a setting with episodes, the next state is where the step led, and the agent knows when that ends an episode.
-        With `terminated`, it led to a terminal state, whatever the environment calls that. In a continuing task that
-        restarts, the next state is the first after the restart.
+        `terminated=True` says that the step led to a terminal state, whatever name the environment gives that state.
+        In a continuing task that restarts, the next state is the first state after the restart.
         """
         if self._action is None:
             raise RuntimeError("observe reports on an action, so each call must follow a call of act")
@@ -208,7 +213,7 @@ class Agent:
             self._learn()
 
     def _learn(self) -> None:
-        """Let the learner observe the last step. It sees the state that follows, so a new episode repeats this."""
+        """Let the learner observe the last step. It sees the next state, so a new episode repeats the call."""
         if self._last_step is not None:
             self.memory, is_over = _observe(self._run, self._counts, self._position, *self._last_step, self.epochs)
             self._epoch_over = bool(is_over)
@@ -220,7 +225,7 @@ class Agent:
             named = matches & (successors == self._numbers.get(np.asarray(next_state).item(), -1))
             matches, where = named if named.any() else matches, "a terminal state"
         else:
-            there = self._number("next state", next_state)
+            there = self._state_number("next state", next_state)
             matches, where = possible & (successors == there), f"state {self._state_labels[there]!r}"
         if not matches.any():
             raise ValueError(
@@ -229,7 +234,7 @@ class Agent:
             )
         return int(matches.argmax())
 
-    def _number(self, name: str, state: Any) -> int:
+    def _state_number(self, name: str, state: Any) -> int:
         label = state.item() if getattr(state, "shape", None) == () else state
         if not isinstance(label, int | str) or label not in self._numbers:
             raise ValueError(
@@ -240,8 +245,8 @@ class Agent:
         return self._numbers[label]
 
 
-def _blank(states: Any, actions: Any, reward_range: Any, mask: Any, length: Any, terminal: Any) -> Setting:
-    """A setting whose MDP never moves. It holds the sizes, the range and the mask under the checks of any MDP."""
+def _dummy_setting(states: Any, actions: Any, reward_range: Any, mask: Any, length: Any, terminal: Any) -> Setting:
+    """A setting with a placeholder MDP, which holds the sizes, the reward range and the mask, and checks them."""
     if states is None or actions is None:
         raise TypeError("an agent needs states= and actions=, or mdp=")
     shape = count("states", states), count("actions", actions), 1
@@ -258,7 +263,7 @@ def _blank(states: Any, actions: Any, reward_range: Any, mask: Any, length: Any,
 
 
 class _Run(PyTree):
-    """What no step changes. There is an environment only if the learner is told something of it."""
+    """The parts of an agent that no step changes. `environment` is None unless the learner is told facts about it."""
 
     learner: Learner
     streams: RandomStreams
@@ -295,7 +300,7 @@ def _act(run: _Run, counts: _Counts, position: Position, memory: Any, epochs: in
 
 
 @kept
-def _verdict(run: _Run, counts: _Counts, position: Position, memory: Any) -> tuple[Any, Any]:
+def _done_and_answer(run: _Run, counts: _Counts, position: Position, memory: Any) -> tuple[Any, Any]:
     experience = _experience(run, counts, position)
     return calls.is_done(run.learner, memory, experience), run.learner.answer(memory, experience)
 

@@ -18,7 +18,7 @@ from jaxregret.settings.setting import Problem
 
 
 class StoppingTime(Measure):
-    """For a run that the budget cut off it is inf, since a mean would skip a NaN."""
+    """When the learner stopped. It is inf if the budget ran out first, because a mean over runs would skip a NaN."""
 
     unit: str = static()
 
@@ -29,7 +29,7 @@ class StoppingTime(Measure):
 
 
 class Answer(Measure):
-    """The loss of the learner's answer, whether that is more than it allows itself, and perhaps the answer itself."""
+    """The loss of the learner's answer, whether it exceeds `allowed_loss`, and with `keeps_answer` the answer."""
 
     keeps_answer: bool = static(default=False)
 
@@ -46,7 +46,7 @@ class Answer(Measure):
 def with_answers(
     measures: dict[str, Measure], problems: Iterable[Problem], learners: Sequence[Learner], unit: str, **options: bool
 ) -> dict[str, Measure]:
-    """A user's measures, and the two above if some learner stops in some problem."""
+    """A user's measures, plus `Answer` and `StoppingTime` if some learner stops in some problem."""
     if not any(learner._stops_in(as_setting(problem)) for problem in problems for learner in learners):
         return measures
     own = {"answer": Answer(**options), "stopping_time": StoppingTime(unit)}

@@ -1,4 +1,4 @@
-"""What would make the numbers of a run mislead, found before it starts. Traced values pass unchecked."""
+"""Checks, before a run starts, for anything that would make its numbers misleading. Traced values pass unchecked."""
 
 import warnings
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ from jaxregret.noise import Noise
 from jaxregret.settings.average import as_setting
 from jaxregret.settings.setting import Problem, ProblemKind, Setting
 
-_WRONG_RATE = 0.1  # a probability that the sampler misses by more than this share of itself
-_NOTICEABLE = 1e-3  # the share of runs that such an error must be able to change
+_WRONG_RATE = 0.1  # a sampled probability counts as wrong if its relative error is above this
+_NOTICEABLE = 1e-3  # such an error is refused only if it can change at least this share of the runs
 
 
 def check_runs(problem: Problem, learners: Sequence[Learner], clock: Clock) -> list[str]:
-    """Raise or warn, for runs of some learners on one MDP or setting, or a batch. Returns the warnings."""
+    """Check that some learners can run on a problem or a batch. Raise an error or warn, and return the warnings."""
     setting = as_setting(problem)
     for learner in learners:
         require_fit(learner, setting.kind)
@@ -46,7 +46,7 @@ def check_runs(problem: Problem, learners: Sequence[Learner], clock: Clock) -> l
             _refuse_rare_events(setting, mdp, horizon)
         cautions = []
         if isinstance(mdp.noise, Noise):
-            cautions = [_unbounded_noise(mdp, mdp.noise, learner) for learner in learners]
+            cautions = [_noise_warning(mdp, mdp.noise, learner) for learner in learners]
     for caution in (given := list(dict.fromkeys(filter(None, cautions)))):
         warnings.warn(caution, RuntimeWarning, stacklevel=3)
     return given
@@ -77,7 +77,7 @@ def _require_costs(path: Setting, learners: Sequence[Learner]) -> None:
         if (highest := np.max(np.asarray(path.reward_range)[..., 1])) > 0:
             raise ValueError(
                 f"{learner.name} is made for paths whose steps are all costs, but the rewards here reach {highest:g}. "
-                "If only arriving pays, take that prize off the rewards of all arriving moves, which changes no gap"
+                "If only arriving pays, subtract that payment from the rewards of all arriving moves. No gap changes"
             )
 
 
@@ -105,7 +105,7 @@ def _refuse_rare_events(setting: Setting, mdp: MDP, horizon: int) -> None:
         error = abs(drawn - chance)
         is_wrong = mdp.mask[..., None] & (error > _WRONG_RATE * chance) & (horizon * error >= _NOTICEABLE)
         if is_wrong.any() and event == "a move":
-            is_wrong &= horizon * error * _stakes(setting, horizon) >= 1
+            is_wrong &= horizon * error * _largest_effect_of_a_move(setting, horizon) >= 1
         if is_wrong.any():
             at = tuple(np.argwhere(is_wrong)[0])
             raise ValueError(
@@ -118,7 +118,7 @@ def _refuse_rare_events(setting: Setting, mdp: MDP, horizon: int) -> None:
             )
 
 
-def _stakes(setting: Setting, horizon: int) -> float:
+def _largest_effect_of_a_move(setting: Setting, horizon: int) -> float:
     """The most by which one move can change what a run goes on to earn, in widths of the reward range."""
     with jax.ensure_compile_time_eval():
         solution, width = jax.device_get(setting._solved()), np.ptp(np.asarray(setting.reward_range), axis=-1).min()
@@ -126,7 +126,7 @@ def _stakes(setting: Setting, horizon: int) -> float:
     return float(np.fmin(horizon, 1 + spans.max() / width))
 
 
-def _unbounded_noise(mdp: MDP, noise: Noise, learner: Learner) -> str | None:
+def _noise_warning(mdp: MDP, noise: Noise, learner: Learner) -> str | None:
     if is_traced(allowed := learner._allowed_noise):
         return None
     needed = float(subgaussian_scale(mdp))

@@ -1,8 +1,8 @@
-"""The stepper for a learner that holds a policy until a count reaches its limit. It gives the runs of `take_steps`.
+"""The stepper for a learner that holds a policy until a count reaches its limit. Its runs equal those of `take_steps`.
 
-A step asks the learner nothing, and the loop stops right at the end of the epoch. Only the rows of a stationary
-policy's actions matter, so those are copied out, stepped through and copied back. The environment need not know that:
-JAX clamps an index into its table, so in a table with one action, every action is that one.
+A step asks the learner nothing, and the loop stops right at the end of the epoch. A stationary policy uses only one row
+of each state, so those rows are copied into tables with one action, and copied back after the steps. The environment
+needs no change for that: JAX clamps an index into its table, so any action reads the only row there is.
 """
 
 from typing import Any, NamedTuple
@@ -99,7 +99,7 @@ def take_committed_steps(schedule: Schedule, job: Job, run: RunState, stop: Stop
         taken, chain = lax.while_loop(goes_on, step, _InBlock(0, at_time(chain, None)))
         return at_time(chain, first + taken)
 
-    # With counts by phase, two of the four tables follow from the others, so a step need not write to them.
+    # The pooled outcomes and the visits by phase follow from the outcomes by phase, so a step need not write them.
     is_lean = by_phase is not None and counts.first_rewards is None
     if is_lean:
         counts, by_phase = counts.replace(outcomes=None), by_phase.replace(visits=None)

@@ -1,4 +1,4 @@
-"""Small runs in a kernel and in lockstep, compared. `vetting.py` starts this as a process of its own."""
+"""Compares small runs under the schedules "kernel" and "vmap" (lockstep). `vetting.py` runs it as a subprocess."""
 
 import sys
 
@@ -27,7 +27,7 @@ class DisagreementError(Exception):
 
 
 def main() -> None:
-    """Raise an error unless the two agree on the card whose number is the process's argument."""
+    """Raise an error unless the two schedules agree on the GPU whose number is the process's argument."""
     jax.config.update("jax_cuda_visible_devices", sys.argv[1])
     device = jax.local_devices()[0]
     # Uniform play decides nothing by a float, so every thread must be right. UCRL2 adds planning, and near-ties.
@@ -47,13 +47,13 @@ def runs_under(schedule: Schedule, learner: Learner) -> Run:
 
 
 def compare(ours: Run, theirs: Run, share: float) -> None:
-    """At least a share of the seeds must give the same run. The others may have broken a near-tie the other way."""
+    """Raise an error unless `share` of the seeds give the same run. The rest may break a near-tie differently."""
     if (ours.status != theirs.status).any() or (ours.visits.sum((1, 2)) != theirs.visits.sum((1, 2))).any():
         raise DisagreementError("some runs have another status or length than in lockstep")
     is_same = (ours.visits == theirs.visits).all((1, 2)) & (ours.epochs == theirs.epochs).all(1)
     is_same &= np.isclose(ours.regret, theirs.regret, rtol=1e-4, atol=0.01).all(1)
     if is_same.mean() < share:
         raise DisagreementError(f"only {is_same.sum()} of {len(is_same)} seeds give the same run as in lockstep")
-    # A run that went another way is still a draw from the same law.
+    # A run that broke a tie differently is still a draw from the same distribution.
     if not (abs(ours.regret - theirs.regret.mean(0)) <= 8 * theirs.regret.std(0) + 0.01).all():
         raise DisagreementError("some runs have a regret far from any in lockstep")

@@ -26,7 +26,7 @@ from jaxregret.settings.setting import Position, Problem, ProblemKind, Setting, 
 
 
 class Charges(NamedTuple):
-    """What a run's counts are multiplied by, in each of P phases. All were computed in double precision.
+    """The regret that each count of a run is charged, in each of P phases. It is computed in double precision.
 
     Attributes:
         losses: [P, S, A] what each step adds to the gap regret.
@@ -40,10 +40,10 @@ class Charges(NamedTuple):
 
 
 class Stretches(NamedTuple):
-    """The counts by phase, where each phase is one stretch of time. A step need not touch them.
+    """The counts by phase, if each phase is one stretch of time. They are updated only when the phase changes.
 
     Attributes:
-        phase: the current one.
+        phase: the current phase.
         ended: the counts of each phase that has ended.
         at_start: the counts of the whole run when the current phase began.
         entries: [P] the state in which the run entered each phase.
@@ -59,8 +59,9 @@ class History(PyTree):
     """What the environment keeps of a run.
 
     Attributes:
-        counts: those of all phases together.
-        by_phase: those of each phase, if the phase can change at any step.
+        counts: the counts of all phases together.
+        by_phase: the counts of each phase, if the phase can change at any step.
+        stretches: the `Stretches`, if the phase changes only at fixed times.
         setting_notes: see `Setting.first_notes`.
     """
 
@@ -72,7 +73,7 @@ class History(PyTree):
 
 
 class Environment(PyTree):
-    """Where a step leads, what it pays, when an episode ends, and what regret is. All runs on a problem share it.
+    """The tables that give a step's successor and reward, the ends of episodes, and regret. All runs share them.
 
     Attributes:
         sampler: its tables have a leading axis for the phases, of length 1 if those share one model.
@@ -123,7 +124,7 @@ class Environment(PyTree):
             rewards = "noisy" if rewards == "constant" else rewards  # a change of the means moves the sums
             stretches = Stretches(zero, empty(rewards, phases), empty(rewards), jnp.full(phases, state))
             return History(position, empty(rewards), None, stretches, setting.first_notes())
-        # A slot whose mean changes at any step has no centre to count its rewards from.
+        # If the phase can change at any step, a slot has no fixed mean from which to measure its rewards.
         pooled = empty("arbitrary" if setting.has_phases and rewards != "bernoulli" else rewards)
         by_phase = empty(rewards, phases) if phases > 1 or setting.length else None
         return History(position, pooled, by_phase, None, setting.first_notes())
@@ -144,7 +145,7 @@ class Environment(PyTree):
         return {"counts": history.counts.add(*step), "by_phase": by_phase}
 
     def moved(self, history: History, action: jax.Array, outcome: Outcome, streams: RandomStreams) -> dict[str, Any]:
-        """The rest of the history after a step. If that ended an episode, the run stands at the start of the next."""
+        """The position and the setting's notes after a step. If it ended an episode, the next episode has begun."""
         before = history.position
         position = before._replace(steps=before.steps + 1, state=outcome.next_state)
         has_ended = jnp.asarray(self.setting.ends_episode(position))
@@ -186,7 +187,7 @@ class Environment(PyTree):
         return jax.tree.map(lambda table, row: write(table, now.phase, value=row), now.ended, current)
 
     def regrets(self, history: History, streams: RandomStreams) -> tuple[jax.Array, jax.Array]:
-        """The regret and the gap regret of a run. Both count any gain that it has lost for good."""
+        """The regret and the gap regret of a run. Both include gain that it has lost for good in a multichain MDP."""
         if self.setting._pays_by_time:
             return (self.setting._regret(history.setting_notes),) * 2
         counts, (losses, shortfalls, gains) = self.counts_by_phase(history), self.charges
@@ -235,18 +236,18 @@ class Environment(PyTree):
 
 
 def of_phase(tables: Any, phase: jax.Array | int) -> Any:
-    """One phase of some tables that have a leading axis for the phases, or one of length 1."""
+    """The tables of one phase. Their leading axis goes over the phases, or has length 1 if all phases share them."""
     return jax.tree.map(lambda table: table[0] if len(table) == 1 else read(table, phase), tables)
 
 
 def with_episodes(seen: Experience, setting: Setting, by_stage: CountsByStage, width: jax.Array) -> Experience:
-    """An experience with what a learner may know of the episodes of a setting."""
+    """The experience, with what a learner may know about the setting's episodes added to it."""
     zero_reward = None if setting.terminal is None else -setting.reward_range[0] / width
     return seen._with(terminal=setting.terminal, zero_reward=zero_reward, _counts_by_stage=setting.length and by_stage)
 
 
 def _for_each_phase(function: Any, table: jax.Array) -> jax.Array:
-    """A phase at a time, sums are small enough for a native kernel."""
+    """Apply a function to one phase at a time, which keeps its sums small enough for a native kernel."""
     return function(table[0])[None] if len(table) == 1 else lax.map(function, table)
 
 
@@ -255,14 +256,14 @@ def _total(table: jax.Array) -> jax.Array:
 
 
 def environment_of(problem: Problem) -> Environment:
-    """For one problem or a batch. Unless it is traced, its rows get the layout that suits them."""
+    """The environment of one problem or a batch. Unless the problem is traced, its rows get a suitable layout."""
     setting = as_setting(problem)
     require_noise(setting.mdp.noise)
-    return environment_with(setting, *_solved(setting), wide=WidePairs.of(setting.mdp.probabilities))
+    return environment_with(setting, *_solution_and_charges(setting), wide=WidePairs.of(setting.mdp.probabilities))
 
 
 @double_precision
-def _solved(setting: Setting) -> tuple[Any, Charges]:
+def _solution_and_charges(setting: Setting) -> tuple[Any, Charges]:
     solution = setting._solved()
     return solution, _charges(setting, solution)
 
@@ -299,7 +300,7 @@ def environment_with(setting: Setting, solution: Any, charges: Charges, *, wide:
 
 
 def _is_valid(mdp: MDP) -> jax.Array:
-    """[] for one MDP. Arithmetic on its leaves goes round the checks of its constructors."""
+    """[] whether one MDP is valid. Arithmetic on an MDP's leaves bypasses the checks of its constructors."""
     valid = is_sound(fields_of(mdp))
     for table in jax.tree.leaves(mdp.noise if isinstance(mdp.noise, Noise) else ()):
         valid &= ~jnp.isnan(table).any()

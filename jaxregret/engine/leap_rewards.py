@@ -25,11 +25,11 @@ class PhaseModel(NamedTuple):
 
 class _Rewards(NamedTuple):
     source: Source
-    sums: jax.Array  # [slots, 2] of each slot's paid rewards and 0, or of its deviations and their squares
+    sums: jax.Array  # [slots, 2] the number of paid Bernoulli rewards and 0, or the sums of deviations and squares
 
 
 def with_moves(model: PhaseModel, counts: Counts, moves: jax.Array, source: Source) -> tuple[Counts, jax.Array]:
-    """The counts with [S, A, W] more draws of each slot and their rewards, and whether those were all drawn."""
+    """The counts with [S, A, W] more moves and their rewards added, and whether every reward could be drawn."""
     stored, whole = model.layout.stored, model.layout.stored(moves).astype(int)
     counts = counts.replace(visits=counts.visits + row_sum(moves.astype(int)))
     if model.sampler.kind_of_rewards == "constant":
@@ -60,7 +60,10 @@ class _Outcomes(NamedTuple):
 
 
 def _reward_sums(model: PhaseModel, slot: tuple, draws: jax.Array, source: Source) -> tuple[Source, jax.Array]:
-    """[2] for some draws of one slot: the sum of their deviations from its mean, and that of the squares."""
+    """Draw the rewards of one slot. Return [2] the sum of their deviations from its mean, and the sum of the squares.
+
+    For Bernoulli rewards the two numbers are how many were paid, and 0.
+    """
     mdp, sampler, place = model.mdp, model.sampler, model.layout.place(*slot)
     mean = read(sampler.unit_rewards, *place)
     if mdp.noise == "bernoulli":

@@ -1,7 +1,8 @@
-"""The stepper for `leap=True`. Its runs have the law of stepped ones, and their cost hardly grows with their length.
+"""The stepper for `leap=True`. It draws the counts of a whole epoch at once.
 
-Within an epoch a committed policy is a Markov chain. Its moves are counted at once, and the rewards drawn given those.
-The chain's states are the MDP's, or its pairs if the policy is random.
+Its runs have the same distribution as runs by single steps, and their cost hardly grows with their length.
+Within an epoch a committed policy makes a Markov chain. A leap draws how often each move is made, and then the rewards
+given those counts. The chain's states are the MDP's states, or its state-action pairs if the policy is random.
 """
 
 import jax.numpy as jnp
@@ -22,11 +23,11 @@ from jaxregret.learners.protocol import Commitment
 from jaxregret.noise import Gaussian
 from jaxregret.settings.setting import Setting
 
-MOST_STATES = 2048  # of the chain. A leap takes their cube in time, and several tables of their square.
+MOST_STATES = 2048  # of the Markov chain. For n states a leap takes O(n³) time and several n × n tables.
 
 
 def can_leap(setting: Setting) -> bool:
-    """Whether one Markov chain holds for long stretches of time."""
+    """Whether runs in a setting can leap, which needs one Markov chain to hold for long stretches of time."""
     has_stretches = setting.num_phases == 1 or setting.changes is not None
     return has_stretches and not setting.has_episodes and not setting._pays_by_time
 
@@ -45,7 +46,7 @@ def take_leaps(schedule: Schedule, job: Job, run: RunState, end_of_round: Stop) 
     mdp, sampler = of_phase((environment.setting.phases, environment.sampler), environment.phase(state))
     now, here, visits = run.steps, state.position.state, state.counts.visits
     (states, actions), source = mdp.mask.shape, Source.of(run.streams.leap_stream(now))
-    # An invalid MDP stays where it is, so that its runs end. Their status says what is wrong.
+    # In an invalid MDP every move is a self-loop, so that its runs end. Their status says what is wrong.
     transitions = jnp.where(
         environment.is_valid, Rows(mdp.successors, mdp.probabilities).dense(), jnp.eye(states)[:, None]
     )

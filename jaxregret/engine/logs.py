@@ -33,8 +33,8 @@ class StepLog(Measure):
     """Keeps `length` steps from time `first` on, as a `Trajectory`.
 
     A row of its notes is a state, and the action, the bits of the reward and the next state of the step before it.
-    The last row takes the steps outside the stretch.
-    It is one table because XLA gives up on a native loop that writes to several large ones.
+    Steps outside the stretch are written to a spare last row.
+    The notes are one table because XLA gives up on a native loop that writes to several large ones.
     """
 
     length: int = static()
@@ -75,7 +75,7 @@ class Epochs(NamedTuple):
     """What an `EpochLog` kept of one run. Rows past the last epoch are zeros.
 
     Attributes:
-        starts: [capacity + 1] the run as each epoch began. The row after the last epoch kept ends it.
+        starts: [capacity + 1] the run as each epoch began. The row after the last kept epoch is the run at its end.
         descriptions: [capacity] what `describe` gave just after each plan.
         recorded: [K] the run at each recorded time.
     """
@@ -92,7 +92,10 @@ class _EpochNotes(NamedTuple):
 
 
 class EpochLog(Measure):
-    """Keeps `capacity` epochs from number `first` on. One more row ends the last, and another takes all the rest."""
+    """Keeps `capacity` epochs from number `first` on.
+
+    Its tables have two more rows: one for the end of the last kept epoch, and a spare one for all other epochs.
+    """
 
     describe: Callable[[View], Any] = static()
     capacity: int = static()
@@ -104,18 +107,18 @@ class EpochLog(Measure):
         return _EpochNotes(jnp.zeros((), int), *tables)
 
     def on_plan(self, notes: _EpochNotes, view: View) -> _EpochNotes:
-        starts = self._written(notes.starts, notes.epochs, Snapshot.of(view))
-        descriptions = self._written(notes.descriptions, notes.epochs, self.describe(view))
+        starts = self._write_row(notes.starts, notes.epochs, Snapshot.of(view))
+        descriptions = self._write_row(notes.descriptions, notes.epochs, self.describe(view))
         return _EpochNotes(notes.epochs + 1, starts, descriptions)
 
     def read(self, notes: _EpochNotes, view: View) -> Snapshot:
         return Snapshot.of(view)
 
     def finish(self, notes: _EpochNotes, readings: Snapshot, view: View) -> Epochs:
-        starts = jax.tree.map(lambda table: table[:-1], self._written(notes.starts, notes.epochs, Snapshot.of(view)))
+        starts = jax.tree.map(lambda table: table[:-1], self._write_row(notes.starts, notes.epochs, Snapshot.of(view)))
         return Epochs(starts, jax.tree.map(lambda table: table[:-2], notes.descriptions), readings)
 
-    def _written(self, tables: Tree, epoch: jax.Array, row: Any) -> Tree:
+    def _write_row(self, tables: Tree, epoch: jax.Array, row: Any) -> Tree:
         return jax.tree.map(
             lambda table, x: write(table, _row_or_last(epoch - self.first, table), value=x), tables, row
         )

@@ -1,7 +1,7 @@
-"""The one loop. `start` makes the state of a run, `advance` moves it on and `finish` reads it.
+"""The loop of a run. `start` makes its state, `advance` takes it to a later time and `finish` gives its result.
 
 A run goes in rounds: plan if the learner asks, take steps, record if a recorded time has come. Where the rounds
-fall changes nothing, since no randomness depends on it. Only a run that leaps depends on its recorded times.
+end changes nothing, since no randomness depends on it. Only a run that leaps depends on its recorded times.
 A run ends at its last recorded time, or sooner if its learner is done.
 """
 
@@ -44,7 +44,7 @@ def prepare_measures(measures: dict[str, Measure], environment: Environment) -> 
 
 
 def start(job: Job, key: jax.Array) -> RunState:
-    """A run at time 0, from the two words of its key."""
+    """The state of a run at time 0. The key is given as its two 32-bit words."""
     streams, zero, yes = RandomStreams.of(key), jnp.zeros((), int), jnp.array(True)
     history = strongly_typed(job.environment.start(streams))
     step = StepState(**vars(history), memory=None, notes={}, epoch_over=yes, status=jnp.zeros((), jnp.int32))
@@ -75,7 +75,7 @@ def finish(job: Job, run: RunState) -> Run:
         is_done = jnp.asarray(False if step.is_done is None else step.is_done)
         status = Status.UNFINISHED.added_if(~is_done & (run.recorded < len(job.clock.times)), status)
         status = Status.CUT_OFF.added_if(~is_done & (step.is_done is not None), status)
-        records = jax.tree.map(lambda *each: _filled(run.recorded, is_done, *each), records, _reading(job, run))
+        records = jax.tree.map(lambda *each: _fill_rest(run.recorded, is_done, *each), records, _reading(job, run))
     results = step.for_each_measure(
         job, run.streams, lambda name, measure, view: measure.finish(step.notes[name], records["measures"][name], view)
     )
@@ -109,7 +109,7 @@ def _rounds(schedule: Schedule, job: Job, run: RunState, until: jax.Array) -> Ru
         due = read(clock.times, run.recorded)
         stop = clock.stop(run.step.position, jnp.minimum(due, until), longest_episode)
         stop = stop._replace(steps=jnp.clip(environment.next_change(run.step), run.steps + 1, stop.steps))
-        # A planner may use operations that cannot be fused. The steps are fused apart, so that they stay fast.
+        # A planner may use operations that cannot be fused. The steps are fused separately, to stay fast.
         step = schedule.fused(stepper_for(schedule, job, run.step))(schedule, job, run, stop)
         step = step.replace(**environment.changed(step))
         is_due = clock.now(step.position) == due
@@ -123,8 +123,8 @@ def _is_float(leaf: jax.Array) -> bool:
     return jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
 
 
-def _filled(recorded: jax.Array, is_done: jax.Array, table: jax.Array, last: jax.Array) -> jax.Array:
-    """The rows that a run never reached hold what it had at its end. If it gave up, their floats are NaN."""
+def _fill_rest(recorded: jax.Array, is_done: jax.Array, table: jax.Array, last: jax.Array) -> jax.Array:
+    """Fill the rows that a run never reached with its last reading. If it gave up, their floats are NaN instead."""
     is_reached = jnp.expand_dims(jnp.arange(len(table)) < recorded, range(1, table.ndim))
     return jnp.where(
         is_reached, table, (jnp.where(is_done, last, jnp.nan) if _is_float(table) else jnp.asarray(last))[None]

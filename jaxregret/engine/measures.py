@@ -22,9 +22,10 @@ _METHODS = {
 
 
 class Measure(PyTree):
-    """Watches a run, changes nothing, and can keep notes: any pytree of arrays whose shapes never change.
+    """The base class of things to record along a run. A measure observes the run and changes nothing in it.
 
-    All its methods are optional. For a measure without notes, a function of the `View` will do.
+    It can keep *notes*: any pytree of arrays whose shapes never change. All its methods are optional.
+    For a measure without notes, a function of the `View` will do.
 
     >>> import jaxregret as rg
     >>> import jax
@@ -43,7 +44,7 @@ class Measure(PyTree):
     _takes_unit_rewards = False  # whether `on_step` gets the reward on the learner's scale
 
     def _require_fit(self, setting: Setting) -> None:
-        """Raise a ValueError if the notion has no meaning in a setting."""
+        """Raise a ValueError if the measure has no meaning in a setting."""
 
     def prepare(self, mdp: Any, solution: Any) -> Self:
         """The measure, with whatever it computes once for each MDP put into its fields by `replace`."""
@@ -58,9 +59,10 @@ class Measure(PyTree):
         return notes
 
     def on_step(self, notes: Any, view: View, transition: Transition) -> Any:
-        """The notes after a step, which the view includes. Its reward is in the MDP's units. Touch single entries only.
+        """The notes after a step. The view already includes the step, whose reward is in the MDP's units.
 
-        Defining this keeps a run from the fast loop, which about halves the rate of a learner such as UCRL2.
+        Read and write only single entries of a table here. A run with a measure that defines this method cannot use
+        the fast loop, which about halves the speed of a learner such as UCRL2.
         """
         return notes
 
@@ -78,7 +80,7 @@ def watches_steps(measure: Measure) -> bool:
 
 
 class FunctionMeasure(Measure):
-    """A function of the view."""
+    """A measure that records the value of a function of the view."""
 
     function: Callable[[View], Any] = static()
 
@@ -98,7 +100,7 @@ def as_measures(measures: Measures | None) -> dict[str, Measure]:
 
 def _as_measure(name: str, measure: Any) -> Measure:
     if name == "trajectory" or not (isinstance(measure, Measure) or callable(measure)):
-        raise TypeError(f"measures maps names other than 'trajectory' to measures, got {name!r}: {measure!r}")
+        raise TypeError(f"measures must map names other than 'trajectory' to measures, got {name!r}: {measure!r}")
     if isinstance(measure, Measure):
         refuse_misspelt(measure, Measure, _METHODS)
         return measure

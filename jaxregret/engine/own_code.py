@@ -1,4 +1,7 @@
-"""The `code` of a job: a digest of what a user's own parts of it compute now. Built-in parts are not traced for it."""
+"""The `code` of a job: a digest of what the user's own classes and functions in it compute now.
+
+Built-in parts are not traced for it.
+"""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -18,7 +21,7 @@ from jaxregret.ingredients.experience import Transition
 
 
 def with_code(job: Job) -> Job:
-    """For a job on one problem or a batch, with its measures not yet prepared."""
+    """The job with its `code` set. It may be on one problem or a batch, and its measures must not be prepared yet."""
     setting = job.environment.setting
     parts = job.learner, job.measures, setting
     if not has_users_code(parts) or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
@@ -29,7 +32,7 @@ def with_code(job: Job) -> Job:
     shapes, has_own_problem = shapes.replace(environment=one), has_users_code(parts[2])
 
     def digest() -> Hashable:
-        trace: Callable[..., Any] = jax.make_jaxpr(lambda job: _each_call(job, has_own_problem), return_shape=True)
+        trace: Callable[..., Any] = jax.make_jaxpr(lambda job: _call_all(job, has_own_problem), return_shape=True)
         jaxpr, results = trace(shapes.replace(code=object()))
         try:
             return trace_digest.__wrapped__(jaxpr), str(jax.tree.structure(results))
@@ -40,16 +43,18 @@ def with_code(job: Job) -> Job:
 
 
 def names_of(parts: Any) -> str:
-    """Of a user's classes and functions, for a message."""
+    """The names of the user's own classes and functions among the parts, joined for a message."""
     return " or ".join(dict.fromkeys(getattr(each, "__name__", type(each).__name__) for each in users_parts(parts)))
 
 
-def _each_call(job: Job, has_own_problem: bool) -> list[Any]:
-    apart, environment, learner = lax.optimization_barrier, job.environment, job.learner  # inputs as in a run
+def _call_all(job: Job, has_own_problem: bool) -> list[Any]:
+    """Call each of the user's methods once, so that a trace of this function holds all that they compute."""
+    # The barrier turns constant inputs into traced ones, as they are in a run.
+    as_traced, environment, learner = lax.optimization_barrier, job.environment, job.learner
     job = job.replace(measures=loop.prepare_measures(job.measures, environment))
-    run = apart(loop.start(job, apart(np.zeros(2, np.uint32))))
+    run = as_traced(loop.start(job, as_traced(np.zeros(2, np.uint32))))
     step, state, key = run.step, run.step.position.state, run.streams.plan_key(run.steps)
-    transition = apart(Transition(state, state, jnp.zeros(()), state))
+    transition = as_traced(Transition(state, state, jnp.zeros(()), state))
     results: list[Any] = [jax.tree.leaves((job.measures, run))]
     if has_users_code(learner):
         seen = step.memory, step.experience(job)._with(_action_key=run.streams.key)

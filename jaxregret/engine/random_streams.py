@@ -27,11 +27,11 @@ class RandomStreams(PyTree):
 
     @classmethod
     def of(cls, key: jax.Array) -> Self:
-        """From the two words of a key."""
+        """The streams of a run whose key is given as two 32-bit words."""
         return cls(key, bits.streams(key, 4))
 
     def start_bits(self, time: jax.Array | None = None) -> jax.Array:
-        """For the first state of the run, or of an episode that begins at some time."""
+        """The uniform integer that decides the first state of the run, or of the episode that begins at `time`."""
         return bits.as_uniform(self.streams[_START, 0] if time is None else bits.bits_at(self.streams[_START], time)[0])
 
     def step_bits(self, times: jax.Array) -> StepBits:
@@ -45,7 +45,7 @@ class RandomStreams(PyTree):
         return bits.as_key(jnp.stack(bits.bits_at(self.streams[_PLANS], time)))
 
     def action_stream(self, epoch: ArrayLike) -> jax.Array:
-        """The words of a key whose `bits_at` a time are the key of that time's action."""
+        """The words of the key for an epoch's actions. `bits_at(stream, t)` gives the key of the action at time t."""
         return jnp.stack(bits.bits_at(self.streams[_ACTIONS], jnp.asarray(epoch)))
 
     def action_key(self, epoch: ArrayLike, time: jax.Array) -> jax.Array:

@@ -14,7 +14,7 @@ from jaxregret.settings.setting import Problem, Setting
 
 
 class Reading(Measure):
-    """Something that every run of a setting records. A run of another setting in the same study has 0."""
+    """A quantity that every run of a setting records. A run of another setting in the same study records 0."""
 
     name: str = static()
 
@@ -25,7 +25,7 @@ class Reading(Measure):
 
 
 def with_readings(measures: dict[str, Measure], problems: Iterable[Problem], unit: str = "steps") -> dict[str, Measure]:
-    """A user's measures, checked against some problems, and what their runs always record if times count some unit."""
+    """A user's measures, checked against the problems, plus the `Reading`s that runs of those problems record."""
 
     def names(setting: Setting) -> list[str]:
         own = jax.eval_shape(lambda: setting.readings(setting.first_notes()))

@@ -17,11 +17,11 @@ class Status(enum.IntFlag):
     """What went wrong in a run, as bits. `Status(int(run.status))` names them; 0 means nothing did.
 
     Attributes:
-        PLANNER_NOT_CONVERGED: in some epoch the planner stopped short of the policy that the learner defines.
+        PLANNER_NOT_CONVERGED: in some epoch the planner stopped before it found the policy that the learner defines.
         INVALID_ACTION: the learner chose an action that is masked or does not exist, so the regret is NaN.
         MDP_NOT_SOLVED: the MDP is invalid, its gain was not found, or its rewards overflowed, so the regret is NaN.
         LEAP_NOT_EXACT: with `leap=True`, a leap overshot a limit, as fewer than one in 1e11 do, so the regret is NaN.
-        STUCK: on a shortest path, the run has stopped arriving, so it ranks below every run that arrives.
+        STUCK: on a shortest path, the run has stopped reaching the goal, so it ranks below every run that arrives.
         UNFINISHED: with `episodes=`, an episode did not end, so the regret is NaN from that episode on.
         CUT_OFF: the budget ran out before the learner stopped, so the stopping time is inf.
 
@@ -48,7 +48,7 @@ class Status(enum.IntFlag):
 
 
 def status_in_words(status: Any) -> str:
-    """The names of one run's bits, or how many runs of a batch have which."""
+    """The names of one run's status bits or, for a batch, how many runs have each status."""
     if not np.issubdtype(status.dtype, np.integer):  # such as the mean of a batch
         return spread(status)
     kinds, which = np.unique(status, return_inverse=True)
@@ -65,7 +65,7 @@ def final_values(run: Any, names: tuple[str, ...]) -> list[tuple[str, str]]:
 
 EXPLANATIONS = {
     Status.PLANNER_NOT_CONVERGED: (
-        "the planner did not converge in some epoch, so the learner followed a policy short of the one it defines. "
+        "the planner did not converge in some epoch, so the learner may not have played the policy it defines. "
         "Check that the MDP is of the class that the learner assumes, or allow more sweeps, as in "
         "learner.replace(planner=learner.planner.replace(max_sweeps=10**6))"
     ),

@@ -18,12 +18,12 @@ from jaxregret.model.mdp import MDP, outcomes_of, reward_width
 from jaxregret.model.validation import namespace
 from jaxregret.noise import Noise
 
-_RARE = 2.0**-12  # a smaller chance of no reward has few digits left in the chance of a reward
+_RARE = 2.0**-12  # below this chance of no reward, 1 − chance keeps too few of its digits, so it is used directly
 
 
 @double_precision
 def on_unit_scale(mdp: MDP) -> tuple[jax.Array, jax.Array, jax.Array | None]:
-    """The rewards of one MDP's slots on the scale [0, 1], 1 less those, and the rewards of its outcomes."""
+    """One MDP's rewards on the scale [0, 1]: the reward r of each slot, 1 − r, and the reward of each outcome."""
     low, high = mdp.reward_range
 
     def rescaled(rewards: jax.Array) -> jax.Array:
@@ -34,7 +34,10 @@ def on_unit_scale(mdp: MDP) -> tuple[jax.Array, jax.Array, jax.Array | None]:
 
 
 def subgaussian_scale(mdp: MDP) -> jax.Array:
-    """[] the largest of any pair in an MDP or a batch, as a share of the range. It is 0 unless noise is unbounded."""
+    """[] the largest sub-Gaussian σ of any pair's rewards in an MDP or a batch, as a share of the reward range.
+
+    It is 0 unless the noise is unbounded.
+    """
     if not isinstance(mdp.noise, Noise):
         return jnp.zeros(())
     # A pair's mean reward also varies with the successor and the outcome, and by Hoeffding's lemma that adds to σ².
@@ -52,11 +55,13 @@ class Sampler(PyTree):
         move_thresholds: the cumulative probabilities of the slots.
         pay_thresholds: the probability that a slot's Bernoulli reward is paid.
         unit_rewards: the slots' mean rewards on the scale [0, 1].
-        outcome_thresholds, outcome_rewards: the same for the MDP's `outcomes`, if it has any.
+        outcome_thresholds, outcome_rewards: the cumulative probabilities of the MDP's `outcomes`, and their rewards on
+            the scale [0, 1], if it has any.
         earnings: the rewards of the outcomes if there are any, or else of the slots, in the MDP's units.
-        successors: those of the slots, or [S, A] where a row's successors fit one word, `state_bits` for each. The next
-            step waits for the next state, and shifting a word that is already loaded is quicker than a read.
-        width: that of the `reward_range`.
+        successors: the state that each slot leads to. If a row's successors fit in 32 bits, at `state_bits` each, they
+            are packed into an [S, A] table of words. The next step waits for the next state, and shifting a word that
+            is already loaded is quicker than a read.
+        width: the width of the `reward_range`.
     """
 
     move_thresholds: jax.Array
@@ -92,7 +97,7 @@ class Sampler(PyTree):
 
     @property
     def kind_of_rewards(self) -> str:
-        """For `Counts.empty`."""
+        """How the rewards of a slot vary, as the `rewards` argument of `Counts.empty` names it."""
         kinds = {"none": "constant" if self.outcome_rewards is None else "discrete", "bernoulli": "bernoulli"}
         return kinds.get(self.noise, "noisy") if isinstance(self.noise, str) else "noisy"
 
@@ -108,7 +113,7 @@ class Sampler(PyTree):
             paid = (random.reward < read(self.pay_thresholds, *place)).astype(int)
             return Outcome(slot, next_state, paid.astype(float), paid=paid, earned=read(self.reward_range, paid))
 
-        # A step has bits for one draw of a reward. Those for an outcome and for a `Noise` are hashed from them.
+        # A step has bits for one draw of a reward. The bits for an outcome and for a `Noise` are hashed from them.
         mean = reward = read(self.unit_rewards, *place)
         if self.outcome_rewards is not None:
             uniform = bits.as_uniform(bits.threefry(jnp.stack(random), 1, 0)[0])

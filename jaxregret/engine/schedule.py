@@ -1,4 +1,4 @@
-"""How a batch of runs executes. No other code asks which device it is on, and no run's law depends on the answer."""
+"""How a batch of runs executes. Only this code asks which device it is on, and no run's distribution depends on it."""
 
 import math
 import warnings
@@ -24,11 +24,11 @@ Result = TypeVar("Result")
 
 NAMES = ("auto", "map", "vmap", "kernel")
 
-# The most runs in a batch of one device, and the most bytes, where runs take turns. Only short runs gain from many.
+# The most runs and bytes in one device's batch, if the runs execute in turn. Only short runs gain from a large batch.
 _MOST_IN_TURN, _BYTES_IN_TURN = 256, 2**24
 _MOST_AT_ONCE = 2**18  # about as many threads as the largest GPUs hold
 _BYTES_AT_ONCE = 2**30  # for a device that does not report its free memory
-_RUNS_IN_LANES = 16  # those of one register of AVX-512, and a multiple of those of two narrower ones
+_RUNS_IN_LANES = 16  # the lanes of one AVX-512 register, and a multiple of the lanes of two narrower registers
 _LARGEST_FOR_A_THREAD = 2**12  # entries of a table
 _MOST_STATES_TO_LEAP = 64
 _FEW_IN_TURN = 4
@@ -51,7 +51,7 @@ class StepBlocks(NamedTuple):
 
 
 class Schedule(PyTree):
-    """What the schedules share. One holds no arrays, so as an argument of `jax.jit` it selects a program."""
+    """The base class of the schedules. A schedule holds no arrays, so as an argument of `jax.jit` it is static."""
 
     device: Any = static()
 
@@ -96,7 +96,7 @@ class Schedule(PyTree):
         return suggested
 
     def round_end(self, job: Job, now: jax.Array, stop: Stop) -> Stop:
-        """Where a run has its next chance to plan, at the latest."""
+        """The latest point at which the current round ends, after which a run can plan again."""
         return stop
 
     def take_blocks(self, blocks: StepBlocks, state: Tree) -> Tree:
@@ -114,8 +114,8 @@ class Schedule(PyTree):
         return function()
 
     def batch_size(self, runs: int, bytes_per_run: int) -> int:
-        """How many of the runs one device takes in a call. Sizes are few, since each compiles anew."""
-        if not self.is_parallel:  # an empty place costs next to nothing, so the number of runs does not matter
+        """How many of the runs one device takes in a call. Few sizes are used, since each compiles anew."""
+        if not self.is_parallel:  # an unused place in a batch costs next to nothing, so `runs` does not matter
             return max(1, min(_MOST_IN_TURN, _BYTES_IN_TURN // bytes_per_run))
         memory = self.device.memory_stats() or {}
         room = (memory["bytes_limit"] - memory["bytes_in_use"]) // 2 if "bytes_limit" in memory else _BYTES_AT_ONCE
@@ -139,7 +139,7 @@ class Map(Schedule):
         self, is_live: jax.Array, table_bytes: int, function: Callable[[], Result], otherwise: Any = None
     ) -> Result:
         # jax 0.12 gives up a native kernel in which two operations on large tables could run at once. It does not
-        # see that across branches, so each stage gets one.
+        # see that across branches, so each stage gets a branch of its own.
         if not self.is_on_host or table_bytes < _LARGE_TABLE:
             return function()
         otherwise = jax.tree.map(jnp.zeros_like, jax.eval_shape(function)) if otherwise is None else otherwise
@@ -169,7 +169,7 @@ class Kernel(Schedule):
     """All runs in one kernel, each with its own clock. A run has a thread of a GPU, or a lane of a CPU's vectors.
 
     Attributes:
-        is_automatic: whether "auto" chose it. It then gives way without a warning.
+        is_automatic: whether "auto" chose it. It then falls back to `in_xla` without a warning.
         may_fall_back: if not, a program that has no kernel raises `UnsupportedError` when it is traced or lowered.
     """
 
@@ -233,7 +233,7 @@ class Kernel(Schedule):
     def batch_size(self, runs: int, bytes_per_run: int) -> int:
         if not self.is_on_host:
             return super().batch_size(runs, bytes_per_run)
-        # The size of a batch tells the compiler how many lanes to use. Two registers pay only in a large study.
+        # The size of a batch tells the compiler how many lanes to use. Only a large study gains from two registers.
         if runs < host.FEWEST_IF_OFTEN_ALONE:  # small batches, so that all cores get some
             return 1 if runs < host.FEWEST_IN_LANES else min(_FEW_IN_TURN, super().batch_size(runs, bytes_per_run))
         is_large = runs >= 4 * host.FEWEST_IN_TWO_WIDE_REGISTERS

@@ -31,9 +31,10 @@ class LearnedPolicy(PyTree):
     """What `learn_policy` returns.
 
     Attributes:
-        policy: the answer. For a policy that is [H, S], the action at each stage, counted from 0.
+        policy: the learner's answer. If it is [H, S], it holds the action for each stage and state, with the stages
+            counted from 0.
         samples: [] the steps taken. Resets are free.
-        visits: [S, A] how they were shared among the pairs.
+        visits: [S, A] how many of those steps played each pair.
         error: [] the learner's bound on what the policy loses from the start, in the units of its `epsilon`. It is
             NaN unless the learner's memory has a field `error`.
         certified: [] whether the learner stopped. False if the samples ran out or the MDP is invalid.
@@ -76,7 +77,7 @@ def learn_policy(
         mdp: one MDP or setting. For `learners.fiechter`, an MDP stands for `Episodic(mdp)` with the learner's length.
         learner: one that stops, such as `learners.bpi_ucrl()` or one of your own with `is_done` and `answer`.
         key: such as `jax.random.key(0)`.
-        max_samples: the most steps to take. It is rounded down to whole episodes, if it allows one.
+        max_samples: the most steps to take. It is rounded down to whole episodes, if at least one fits.
         schedule: as in `simulate`.
 
     >>> import jaxregret as rg

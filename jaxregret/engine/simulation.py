@@ -57,7 +57,8 @@ def simulate(
         horizon: the number of steps, at most 2³¹ − 1 without `jax.enable_x64`.
             For a learner that stops, it is the budget.
         episodes: in place of the horizon, the number of episodes. The recorded times then count episodes too.
-        times: how many times to record, spread to suit linear and log axes; or which. The horizon is always one.
+        times: how many times to record, spread to suit linear and log axes, or a list of the times.
+            The horizon is always recorded.
         trajectory: also keep every step, which takes memory in proportion to the horizon.
         measures: further things to record, by name: functions of a `measures.View`, or `measures.Measure`s.
         schedule: how a batch of runs executes. "map" takes one after another, "vmap" all in lockstep, and "kernel"
@@ -120,24 +121,24 @@ def sweep(
     measures = with_answers(measures, [setting], [learner], clock.unit, keeps_answer=True)
     if trajectory:
         measures["trajectory"] = _whole_trajectory(clock, setting)
-    # A separate call for the MDPs: in one with the learner, a vmap over learners would solve them for each.
+    # The MDPs get a separate call. If they shared the learner's, a vmap over learners would solve them for each.
     setting = refuse_derivative(setting, NO_DERIVATIVE) if is_traced(setting) else setting
     learner, measures = refuse_derivative((learner, measures), NO_DERIVATIVE)
 
     def run() -> Run:
-        # Outside a jit the solver is compiled apart, once for all learners.
+        # Outside a jit the solver is compiled separately, once for all learners.
         parts = environment_of(clock.in_precision(setting)), *clock.in_precision((learner, measures))
         return sweep_prepared(chosen, with_code(Job(*parts, clock)), words)
 
     if clock.leap and setting.num_states * setting.num_actions > MOST_STATES:
         with clock.precision():
-            jax.eval_shape(run)  # a trace refuses before the long solve
+            jax.eval_shape(run)  # tracing refuses a leap that is too large, before the slow solve
     runs = call_in_double_precision(run) if clock.leap else run()
     return runs.replace(_times=tuple(clock.times.tolist()), _unit=clock.unit)
 
 
 def _whole_trajectory(clock: Clock, setting: Setting) -> Measure:
-    steps = 1 if clock.leap else clock.most_steps(setting)  # a leap refuses it, and says why
+    steps = 1 if clock.leap else clock.most_steps(setting)  # `take_leaps` refuses a trajectory, and says why
     if steps is None or (clock.unit == "episodes" and setting.terminal is not None):
         raise ValueError("a trajectory needs a fixed number of steps, and these episodes vary in length: use horizon=")
     if steps > LONGEST_TRAJECTORY:

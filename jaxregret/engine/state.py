@@ -18,7 +18,8 @@ from jaxregret.learners.protocol import Learner
 class Job(PyTree):
     """One learner in one environment, with what to record and when.
 
-    A new `code` makes JAX trace the job anew. JAX cannot see that a user has edited a helper or a global.
+    `code` is a digest of the user's own code, and a new value makes JAX trace the job anew. Without it, JAX would not
+    see that a user has edited a function or a global that the job uses.
     """
 
     environment: Environment
@@ -32,7 +33,7 @@ class StepState(History):
     """The part of a run that changes at every step.
 
     Attributes:
-        notes: those of each measure.
+        notes: the notes that each measure keeps, by its name.
         status: the bits of `Status` that its steps have set.
         is_done: whether the learner has ended the run, or None if it never does. The epoch is then over too.
     """
@@ -62,7 +63,7 @@ class RunState(PyTree):
     streams: RandomStreams
     step: StepState
     epochs: jax.Array
-    converged: jax.Array  # whether every plan did
+    converged: jax.Array  # whether every plan converged
     recorded: jax.Array  # how many rows of the records are filled
     records: dict[str, Any]
 

@@ -53,7 +53,7 @@ def take_steps(schedule: Schedule, job: Job, run: RunState, stop: Stop) -> StepS
 def _step(
     job: Job, streams: RandomStreams, random: _Bits, stage: Callable, state: StepState, live: jax.Array
 ) -> StepState:
-    """One step, which changes nothing unless the run is live."""
+    """One step. It changes nothing unless the run is `live`, which means that it has a step left in this round."""
     environment, learner, words = job.environment, job.learner, jnp.stack(random.action)
     action = stage(lambda: calls.act(learner, state.memory, state.experience(job), bits.as_key(words)))
     outcome = stage(lambda: environment.draw(state, action, random.environment))

@@ -46,7 +46,7 @@ class Clock(PyTree):
 
     @classmethod
     def of(cls, horizon: float | None, episodes: float | None, times: Times, leap: bool = False) -> "Clock":
-        """From a user's arguments."""
+        """The clock that a user's arguments describe."""
         if (horizon is None) == (episodes is None):
             raise TypeError("give the length of a run either as horizon=, in steps, or as episodes=, and not as both")
         clock = cls(None, "steps" if episodes is None else "episodes", flag("leap", leap))
@@ -68,11 +68,11 @@ class Clock(PyTree):
         return self.times[self.times > now] if self.leap else range(now + 1, self.end + 1)
 
     def precision(self) -> contextlib.AbstractContextManager:
-        """All work on runs with this clock must be done inside this context."""
+        """The context in which all work on this clock's runs must be done. It turns on 64 bits if they leap."""
         return jax.enable_x64() if self.leap else contextlib.nullcontext()
 
     def in_precision(self, tree: Tree) -> Tree:
-        """A problem, a learner or measures with numbers of that precision."""
+        """A problem, a learner or measures, with their numbers converted to the precision of this clock's runs."""
         if not self.leap:
             return tree
         return jax.tree.map(
@@ -87,7 +87,11 @@ class Clock(PyTree):
         return position.steps if self.unit == "steps" else position.episodes
 
     def stop(self, position: Position, time: jax.Array, longest_episode: jax.Array | int) -> Stop:
-        """Where a run stops on its way to a time. One that counts episodes gives up if it is there already."""
+        """The `Stop` for a run on its way to a time.
+
+        If the times count episodes, the stop also limits the current episode to `longest_episode` steps. A run that has
+        reached that limit gives up.
+        """
         if self.unit == "steps":
             return Stop(time)
         room = jnp.iinfo(position.steps.dtype).max - position.episode_start
@@ -95,7 +99,7 @@ class Clock(PyTree):
 
 
 def recording_times(horizon: float, times: Times, *, leap: bool = False) -> np.ndarray:
-    """[K] increasing times that end at the horizon, given how many or which."""
+    """[K] increasing times that end at the horizon. `times` is either their number or a list of them."""
     horizon = count("horizon", horizon)
     if leap and horizon > LONGEST_LEAP:
         raise ValueError(f"horizon {horizon} is above the limit of {LONGEST_LEAP:.0e} for leap=True")
@@ -111,7 +115,7 @@ def recording_times(horizon: float, times: Times, *, leap: bool = False) -> np.n
     if size > MOST_TIMES:
         raise ValueError(f"{size} recorded times are above the limit of {MOST_TIMES}; ask for a trajectory instead")
     if np.ndim(times) == 0:
-        # A run that leaps depends on all its times, so a longer one could share nothing with fewer of them.
+        # Round times let a longer run continue a shorter one. A run that leaps cannot, as it depends on all its times.
         return spread_times(horizon, size) if leap else _round_times(horizon, size)
     chosen = np.asarray(times, float)
     bad = ~((chosen >= 1) & (chosen <= horizon) & (chosen == np.floor(chosen)))

@@ -1,7 +1,7 @@
-"""Whether "auto" may take the kernel on a card: only after it has agreed with lockstep there.
+"""Decides whether schedule="auto" may use the kernel on a GPU: only if it agrees there with "vmap" (lockstep).
 
-A bad launch leaves a process unable to use its card again, so `comparison.py` runs in a process of its own. Its verdict
-is kept on disk. A failure that may pass, such as a busy card, is kept only for the life of this process.
+A bad launch leaves a process unable to use its GPU again, so `comparison.py` runs in a process of its own. Its verdict
+is kept on disk. A failure that may be temporary, such as a busy GPU, is kept only for the life of this process.
 """
 
 import os
@@ -38,14 +38,14 @@ class _NoVerdictError(Exception):
 
 
 def kernel_agrees_with_lockstep(device: Any) -> bool:
-    """Whether small runs in a kernel agree with lockstep on this model of card. If not, a process gets one warning.
+    """Whether small runs in a kernel agree with lockstep on this model of GPU. If not, it warns once per process.
 
     It computes nothing with JAX in this process, so it may be called while JAX is tracing.
     """
     model = device.platform, device.device_kind
     with _vetting:
         if model not in _agrees:
-            objection = _objection(device)
+            objection = _reason_to_avoid_kernel(device)
             _agrees[model] = not objection
             if objection:
                 message = f'schedule="auto" takes "vmap" on {device.device_kind}, because {objection}'
@@ -53,20 +53,20 @@ def kernel_agrees_with_lockstep(device: Any) -> bool:
         return _agrees[model]
 
 
-def _objection(device: Any) -> str:
+def _reason_to_avoid_kernel(device: Any) -> str:
     def note_failure(path: Path) -> None:
         path.write_text(_failure(device), "utf-8")
 
     try:
-        path = cached(".verdict", note_failure, _COMPARISON, *_circumstances(device))
+        path = cached(".verdict", note_failure, _COMPARISON, *_verdict_inputs(device))
         failure = path.read_text("utf-8")
     except (_NoVerdictError, OSError, UnsupportedError) as error:
-        return f'the kernel could not be tried there: {error}. schedule="kernel" takes it untried.'
+        return f'the kernel could not be tried there: {error}. schedule="kernel" uses it without a trial.'
     return failure and f"the kernel failed its trial there: {failure}. To try again, delete {path}"
 
 
-def _circumstances(device: Any) -> list[str]:
-    """All that a verdict depends on. Our own version is in `__init__.py`, and the compiler may change under it."""
+def _verdict_inputs(device: Any) -> list[str]:
+    """All that a verdict depends on. `__init__.py` has our version, but the compiler can change within a version."""
     tools = [host.compiler()] if device.platform == "cpu" else [cuda.compiler(), cuda.driver()]
     package = resources.files("jaxregret")
     files = [package / "__init__.py", package / "engine" / "comparison.py", *(package / "compiler").iterdir()]
@@ -75,12 +75,12 @@ def _circumstances(device: Any) -> list[str]:
 
 
 def _failure(device: Any) -> str:
-    """How the kernel failed the comparison, or nothing if it passed."""
+    """How the kernel failed the comparison, or "" if it passed."""
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(sys.path),
         "JAX_PLATFORMS": "cpu" if device.platform == "cpu" else "cuda,cpu",
         "JAX_ENABLE_X64": "0",
-        "JAX_TRACEBACK_FILTERING": "off",  # or a note on the filter follows the error
+        "JAX_TRACEBACK_FILTERING": "off",  # otherwise a note about the filter follows the error
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # this process already holds most of the card's memory
     }
     command = [sys.executable, "-P", "-c", _COMPARISON, str(device.local_hardware_id)]
@@ -99,7 +99,7 @@ def _failure(device: Any) -> str:
 
 
 def _cause(child: subprocess.CompletedProcess[str]) -> str:
-    """The error that ended a process, or else its last words, among all that XLA logs."""
+    """The error that ended a process, picked out of all that XLA logs, or else the last line of its stderr."""
     errors = re.findall(r"^[\w.]+(?:Error|Exception): .*", child.stderr, re.MULTILINE)
     causes = errors[-1:] or child.stderr.strip().splitlines()[-1:]
     if child.returncode < 0 or not causes:

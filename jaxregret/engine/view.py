@@ -17,11 +17,11 @@ from jaxregret.settings.setting import Setting
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class View:
-    """What a measure sees of a run at one moment. What it does not read is never computed.
+    """What a measure sees of a run at one moment. A property that it does not read is never computed.
 
     Attributes:
         experience: the statistics as the learner sees them, so with rewards on the scale [0, 1].
-        memory: the learner's memory. That of a `ModelBased` learner has the current `plan`.
+        memory: the learner's memory. For a `ModelBased` learner it holds the current `plan`.
         learner: the learner.
 
     >>> import jaxregret as rg
@@ -49,7 +49,7 @@ class View:
 
     @property
     def setting(self) -> Setting:
-        """The setting, which a plain MDP has too."""
+        """The setting of the run. For a plain MDP it is `AverageReward`."""
         return self._environment.setting
 
     @property
@@ -74,7 +74,7 @@ class View:
 
     @property
     def gap_regret(self) -> jax.Array:
-        """[] the same as a sum of gaps."""
+        """[] the sum of the gaps of the steps so far, in the MDP's reward units."""
         return self._environment.regrets(self._history, self._streams)[1]
 
     @property
@@ -83,7 +83,7 @@ class View:
         return self._environment.counts_by_phase(self._history).visits
 
     def gaps_played(self, function: Callable[[jax.Array], jax.Array]) -> jax.Array:
-        """[] the sum over the steps so far of a function of each step's gap, which it is given as [P, S, A]."""
+        """[] the sum over the steps so far of a function of each step's gap. The function gets all [P, S, A] gaps."""
         visits = self.visits_by_phase
         return jnp.where(visits > 0, visits * function(self.solution.gaps.reshape(visits.shape)), 0).sum()
 
