@@ -38,7 +38,7 @@ class Mistakes(Measure):
         )
         if is_given and not self._is_discounted(setting):
             raise ValueError(
-                f"in {setting!r} mistakes are judged by its own values, which have no discount: leave it out"
+                f"in {setting!r} mistakes are judged by its own values, which have no discount: leave discount= out"
             )
 
     def _is_discounted(self, setting: Setting) -> bool:
@@ -119,9 +119,9 @@ def action_mistakes(*, epsilon: Number = 0.1, discount: Number | None = _DISCOUN
 def policy_mistakes(*, epsilon: Number = 0.1, discount: Number = _DISCOUNT) -> Measure:
     """The number of steps at which the learner's policy π_t was not ε-optimal: #{t : V^π_t(s_t) < V*(s_t) − ε}.
 
-    π_t is the policy of the current epoch. Kakade (2003) values the learner itself, with all that it has yet to learn,
-    which no run can compute. If π_t is deterministic, each step that `action_mistakes` counts is counted here too. The
-    values are those of `action_mistakes`, and each epoch costs one exact evaluation of its policy.
+    π_t is the policy of the current epoch. Kakade (2003) uses the value of the learner itself, future learning
+    included, which no run can compute. If π_t is deterministic, each step that `action_mistakes` counts is counted here
+    too. The values are those of `action_mistakes`, and each epoch costs one exact evaluation of its policy.
 
     Args:
         epsilon: ε, in the MDP's reward units.

@@ -83,7 +83,7 @@ class PairedRegret(Measure):
     def read(self, notes: _OptimalAgent, view: View) -> jax.Array:
         setting = view.setting
         lead = view._environment.sampler.width[0] * notes.lead.total + setting.reward_range[0] * notes.more_steps
-        if setting.has_episodes:  # as in `regret`, an episode under way is credited with the value of where it stands
+        if setting.has_episodes:  # as in `regret`, an episode under way is credited with the value of its state
             values = view.solution.values.reshape(-1, setting.num_states)
             own, learners = (read(values, setting.phase(x), x.state) for x in (notes.position, view._history.position))
             lead += jnp.where(notes.is_waiting, 0, own) - learners

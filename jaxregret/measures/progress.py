@@ -14,13 +14,13 @@ from jaxregret.ingredients.experience import Transition
 from jaxregret.settings.average import as_setting
 
 
-def _rises(totals: jax.Array) -> jax.Array:
+def _increments(totals: jax.Array) -> jax.Array:
     """How much the totals grew from each recorded time to the next. The first is counted from 0."""
     return jnp.diff(totals, prepend=0)
 
 
-def _latest(has_value: jax.Array) -> jax.Array:
-    """For each recorded time, the last one up to it that has a value of its own."""
+def _last_with_value(has_value: jax.Array) -> jax.Array:
+    """The index of the last recorded time that has a value, up to each recorded time."""
     return lax.cummax(jnp.where(has_value, jnp.arange(len(has_value)), 0))
 
 
@@ -29,9 +29,11 @@ class OptimalActions(Measure):
         return view.gaps_played(lambda gaps: gaps <= 0), view.experience.steps
 
     def finish(self, notes: None, readings: tuple[jax.Array, jax.Array], view: View) -> jax.Array:
-        optimal, steps = map(_rises, readings)
+        optimal, steps = map(_increments, readings)
         shares = optimal / steps
-        return shares if view._is_done is None else jnp.where(view._is_done, shares[_latest(steps > 0)], shares)
+        return (
+            shares if view._is_done is None else jnp.where(view._is_done, shares[_last_with_value(steps > 0)], shares)
+        )
 
 
 class _Returns(NamedTuple):
@@ -61,10 +63,10 @@ class EpisodeReturn(Measure):
         return notes.finished.total, notes.finished.remainder, view.experience.episodes
 
     def finish(self, notes: _Returns, readings: tuple[jax.Array, ...], view: View) -> jax.Array:
-        total, remainder, episodes = map(_rises, readings)
+        total, remainder, episodes = map(_increments, readings)
         # The totals are NaN once a run has given up on an episode, and no earlier return may stand for those times.
         return jnp.where(episodes > 0, (total + remainder) / episodes, jnp.nan)[
-            _latest((episodes > 0) | jnp.isnan(total))
+            _last_with_value((episodes > 0) | jnp.isnan(total))
         ]
 
 

@@ -21,7 +21,7 @@ class Adversarial(Setting):
     """A table of rewards that was fixed in advance. Regret is the total of the best arm so far, less the learner's.
 
     The learner sees an MDP with one state, and only the rewards of the arms that it plays. `solve`, `evaluate` and the
-    measures that count gaps go by each arm's mean over the whole table.
+    measures that count gaps use each arm's mean over the whole table.
 
     Args:
         rewards: [T, A] what each arm pays at each step. A run can have up to T steps.
@@ -29,7 +29,8 @@ class Adversarial(Setting):
 
     Attributes:
         mdp: the bandit that pays each arm's mean.
-        excess, width: the rewards and the top of the range, less the bottom of the range. Only differences count.
+        excess: [T, A] the rewards less the bottom of the range. Regret depends only on differences of rewards.
+        width: the width of the reward range.
         remainders: what float32 leaves out of the excess, or None.
 
     >>> import jaxregret as rg

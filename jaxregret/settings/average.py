@@ -78,8 +78,8 @@ class AverageReward(Setting):
         if (span := float(np.ptp(solution.bias[reached]))) > horizon * width:
             yield (
                 f"the bias span, {span:.4g}, exceeds horizon × reward range, {horizon * width:.4g}. The runs end "
-                "before the optimal gain takes hold, so neither regret nor gap_regret measures learning. Use a horizon "
-                f"far above {span / width:.2g} steps, or episodes of a fixed length with Episodic(mdp, length=)"
+                "before rewards average out to the gain, so neither regret nor gap_regret measures learning. Use a "
+                f"horizon far above {span / width:.2g} steps, or episodes of a fixed length with Episodic(mdp, length=)"
             )
 
 

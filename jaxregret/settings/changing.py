@@ -26,8 +26,8 @@ class Changing(AverageReward):
 
     Attributes:
         mdp: the phases, as a batch.
-        at: [phases − 1] those times. One that is too large for JAX's integers reads as the largest of them, and only
-            a run that leaps gets there.
+        at: [phases − 1] the times of the changes. A time that is too large for JAX's integers reads as the largest
+            integer, and only a run that leaps reaches it.
 
     >>> import jaxregret as rg
     >>> swapped = rg.Changing([rg.envs.bandit([0.2, 0.7]), rg.envs.bandit([0.8, 0.3])], at=[30_000])
@@ -51,7 +51,7 @@ class Changing(AverageReward):
 
     @classmethod
     def drifting(cls, function: Callable[[jax.Array], MDP], *, until: float, every: int = 1) -> Self:
-        """An MDP that is a function of time. Each phase is solved and counted apart, so use few on a long run.
+        """An MDP that is a function of time. Each phase has its own solution and counts, so use few on a long run.
 
         Args:
             function: the MDP after t steps, for a float t. It must be traceable.
@@ -95,7 +95,7 @@ class Changing(AverageReward):
         return iter(())
 
     def _restored(self) -> Self:
-        """With the numbers that it was given. `core.double_precision.widened` calls this."""
+        """The setting with the numbers that it was given, unrounded. `core.double_precision.widened` calls this."""
         at = self.at if self.late_times is None else np.broadcast_to(self.late_times, np.shape(self.at))
         return self.replace(mdp=self.mdp._restored(), at=at)
 

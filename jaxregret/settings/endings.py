@@ -1,4 +1,4 @@
-"""How a setting reads the end of an episode: the state that ending moves lead to, and what the last state is worth."""
+"""Rebuilds an MDP for a setting with episodes: adds a state for ending moves to lead to, and pays final values."""
 
 import functools
 import reprlib
@@ -19,7 +19,7 @@ from jaxregret.settings.setting import last_states
 
 
 class _Entries(NamedTuple):
-    """[S, A, W · K] all that can happen, with a slot for each outcome."""
+    """[S, A, W · K] an MDP's successor lists, flattened so that each outcome has a slot of its own."""
 
     successors: Any
     probabilities: Any
@@ -37,14 +37,14 @@ def listed(states: Any) -> list[Label]:
 def with_end_state(mdp: MDP, named: Sequence[Label]) -> MDP:
     """The MDP with one more state, which is the last, and to which its ending moves lead.
 
-    A state that had no rows may be a misspelling, so it must be among those that the user has named.
+    A next state that had no rows in its edge list may be a misspelling, so the user must have `named` it.
     """
     unnamed = tuple((state, place) for state, place in mdp._unlisted if state not in named)
     return _with_end_state(mdp._with(_unlisted=unnamed)._unless_unlisted())
 
 
 def ending_states(name: str, named: Sequence[Label], given: MDP, ending: MDP) -> jax.Array:
-    """[..., S + 1] the named states of an MDP that are still states, and the one that `with_end_state` added."""
+    """[..., S + 1] which states end an episode: the `named` states that exist, and the one `with_end_state` added."""
     labels, last = ending.state_labels, ending.num_states - 1
     kept = [x for x in named if x not in (given.end_labels or ()) or x in (given.state_labels or range(last))]
     return last_states(name, [*kept, labels[last] if labels else last], ending.start, labels)
@@ -58,8 +58,8 @@ def require_all_named(name: str, named: Sequence[Label], mdp: MDP) -> None:
         )
 
 
-def _for_each(function: Callable[..., MDP]) -> Callable[..., MDP]:
-    """Let a function that builds one MDP anew take a batch."""
+def _over_batch(function: Callable[..., MDP]) -> Callable[..., MDP]:
+    """Extend a function that rebuilds one MDP, so that it takes a batch too."""
 
     @functools.wraps(function)
     def mapped(mdp: MDP, *shared: Any) -> MDP:
@@ -79,7 +79,7 @@ def _entries(mdp: MDP) -> _Entries:
     return _Entries(successors, *flat)
 
 
-@_for_each
+@_over_batch
 def _with_end_state(mdp: MDP) -> MDP:
     (successors, chances, rewards), xp, last = _entries(mdp), namespace(mdp), mdp.num_states
     shares = 0 if mdp.ends is None else mdp.ends.reshape(chances.shape)
@@ -89,7 +89,7 @@ def _with_end_state(mdp: MDP) -> MDP:
         xp.concatenate([rewards, rewards], -1),
     )
     if not is_traced(mdp):
-        entries = _distinct(entries)
+        entries = _merge_equal_slots(entries)
 
     def with_row(table: Any, value: Any) -> Any:
         space = namespace(table, value)
@@ -110,15 +110,15 @@ def _with_end_state(mdp: MDP) -> MDP:
 
 
 def _end_label(labels: Sequence[Label]) -> Label:
-    """Of the same type as the others, and not among them."""
+    """A label for the added end state, which has the type of the other labels and is not among them."""
     label: Any = "end" if isinstance(labels[0], str) else END
     while label in labels:
         label += "'" if isinstance(label, str) else END
     return label
 
 
-def _distinct(entries: _Entries) -> _Entries:
-    """An ending move had a slot for each first state. Those with one successor and one reward become one."""
+def _merge_equal_slots(entries: _Entries) -> _Entries:
+    """Merge the slots that share a successor and a reward. An ending move had a slot for each start state."""
     state, action, _ = at = np.nonzero(entries.probabilities > 0)
     moves, which = np.unique([state, action, entries.successors[at], entries.rewards[at]], axis=1, return_inverse=True)
     state, action, successor = moves[:3].astype(int)
@@ -126,9 +126,9 @@ def _distinct(entries: _Entries) -> _Entries:
     return _Entries(*successor_lists(edges, *entries.successors.shape[:2])[0])
 
 
-@_for_each
+@_over_batch
 def paying_on_arrival(mdp: MDP, values: Any, all_values: Any) -> MDP:
-    """The MDP in which each move also pays [S] a value of its successor. Its range has room for all the values."""
+    """The MDP in which each move also pays the [S] `values` of its successor, in a range that fits `all_values`."""
     if mdp.noise == "uniform":
         raise ValueError("uniform noise depends on the reward range, which final_values widen: use another noise")
     (successors, chances, rewards), (low, high) = _entries(mdp), mdp.reward_range

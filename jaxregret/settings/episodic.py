@@ -91,7 +91,9 @@ class Episodic(Setting):
         first = require_mdp(models[0])
         require_few_slots(length * first.num_states * first.num_actions * first.successors.shape[-1])
         if final_values is not None:
-            model = _with_final_values(models, length, _checked(final_values, given[0].num_states), is_over)
+            model = _with_final_values(
+                models, length, _checked_final_values(final_values, given[0].num_states), is_over
+            )
         else:
             model = phases_of(models) if is_staged else first
         model = model if is_over is None else with_zero_in_range(model, "an episode that has ended earns 0")
@@ -133,17 +135,17 @@ class Episodic(Setting):
 
     def shortfalls(self, optimum: EpisodicSolution) -> jax.Array:
         """V_h(s) − r − V_{h+1}(s'), which adds up to the regret of an episode."""
-        # The values less their level, which in a long episode would take the digits that the luck needs.
+        # Each stage's values are shifted by a constant. In a long episode, large values would round away the luck.
         values = optimal_stages(self.mdp, self.length, self.terminal).values
         later, model = jnp.pad(values[1:], [(0, 1), (0, 0)]), self.phases
         returns = model.rewards + later[:, model.successors[0]]
-        # As the gap and the luck of the draw, so that an optimal step with no luck in it is charged exactly 0.
+        # Luck is a slot's return less its pair's mean. As gap − luck, a deterministic optimal step costs exactly 0.
         luck = returns - rows.mean(jnp.broadcast_to(model.probabilities, returns.shape), returns)[..., None]
         return self.losses(optimum)[..., None] - luck
 
     @double_precision
     def evaluate(self, policy: Any) -> EpisodicEvaluation:
-        """A table of whole numbers of shape [H, S] is taken for actions by stage."""
+        """The values of a policy. An [H, S] table of integers is read as the actions at each stage."""
         with jax.ensure_compile_time_eval():
             array = jnp.asarray(policy)
             is_by_stage = array.ndim == 3 or (array.shape == (self.length, self.num_states) and array.dtype.kind != "f")
@@ -154,7 +156,7 @@ class Episodic(Setting):
         return _evaluate(self, weights=jax.nn.one_hot(array, self.num_actions) if array.ndim == 2 else array)
 
     def policy_loss(self, weights: jax.Array, optimum: EpisodicSolution, phase: jax.Array) -> jax.Array:
-        """V* − V^π is the policy's value when the gaps are the rewards, which loses no digits to a subtraction."""
+        """V* − V^π, computed as the policy's value with the gaps as rewards, which loses no digits to a subtraction."""
         weights, model = jnp.broadcast_to(weights, optimum.gaps.shape), self.phases
 
         def earlier(later: jax.Array, stage: jax.Array) -> tuple[jax.Array, None]:
@@ -186,7 +188,7 @@ def _analyze(setting: Episodic) -> EpisodicAnalysis:
     return analyze_episodic(setting.mdp, setting.length, setting.terminal)
 
 
-def _checked(final_values: Any, states: int) -> Any:
+def _checked_final_values(final_values: Any, states: int) -> Any:
     values = floats("final_values", final_values)
     if values.shape != (states,):
         raise ValueError(f"final_values must have one number for each of the {states} states, got shape {values.shape}")

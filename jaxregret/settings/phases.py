@@ -16,7 +16,7 @@ from jaxregret.model.outcomes import Outcomes
 
 
 def phases_of(mdps: Sequence[Any]) -> MDP:
-    """From a list of MDPs, or of batches. The phases become the last batch axis."""
+    """The model of a setting with phases, from one MDP or batch for each. The phases become the last batch axis."""
     listed = [require_mdp(mdp) for mdp in mdps]
     for name in ("state_labels", "action_labels"):
         if len({getattr(mdp, name) for mdp in listed} - {None}) > 1:
@@ -27,8 +27,8 @@ def phases_of(mdps: Sequence[Any]) -> MDP:
 
 
 def with_common_slots(phases: MDP) -> MDP:
-    """A batch in which each slot leads to one state in all phases, so that a learner's counts can go by slot."""
-    phases = phases._with_numbers(ends=None, end_labels=None)  # as the rows have it, such a move restarts
+    """The batch rearranged so that a slot leads to the same state in all phases, as counts are kept by slot."""
+    phases = phases._with_numbers(ends=None, end_labels=None)  # an ending move just restarts, as its row says
     axis, states = len(phases.batch_shape) - 1, phases.num_states
     for name in ("mask", "reward_range"):
         if not is_traced(table := getattr(phases, name)) and np.ptp(np.asarray(table, float), axis).any():
@@ -41,7 +41,7 @@ def with_common_slots(phases: MDP) -> MDP:
     width = int(occurs.sum(-1).max())
     require_few_slots(phases.mask.size * width)
     places = jnp.broadcast_to(np.maximum(occurs.cumsum(-1) - 1, 0), (*phases.mask.shape, states))
-    return _moved(
+    return _with_slots_moved(
         phases, np.argsort(~occurs, stable=True)[..., :width], jnp.take_along_axis(places, phases.successors, -1)
     )
 
@@ -55,7 +55,7 @@ def require_few_slots(slots: int) -> None:
 
 
 @kept
-def _moved(phases: MDP, successors: jax.Array, slots: jax.Array) -> MDP:
+def _with_slots_moved(phases: MDP, successors: jax.Array, slots: jax.Array) -> MDP:
     probabilities = rows.densify(slots, phases.probabilities, successors.shape[-1])
 
     def moved(table: jax.Array, padding: jax.Array | float) -> jax.Array:

@@ -1,4 +1,4 @@
-"""The protocol of a setting. The engine and every feature ask a setting, and never ask which one it is."""
+"""The protocol of a setting. The engine and every feature call its methods, and never check which one it is."""
 
 import enum
 import math
@@ -37,8 +37,8 @@ class Position(NamedTuple):
     """Where a run stands.
 
     Attributes:
-        steps: how many it has taken.
-        state: the current one.
+        steps: how many steps it has taken.
+        state: the current state.
         episode_start: the number of steps before the current episode.
         episodes: how many have ended, or None if the setting has none.
     """
@@ -65,13 +65,13 @@ class Step(NamedTuple):
 
 
 class Optimum(ByState):
-    """What the solution of every setting has, and all that one of your own needs. P is the number of phases.
+    """The fields that every setting's solution has, and all that your own setting needs. P is the number of phases.
 
     Attributes:
         values: [P, S] the optimal value of each state in each phase. A constant may be added to all of them.
         gaps: [P, S, A] the expected regret of each step: 0 for an optimal action, and inf for a masked one.
         policy: [P, S] an optimal action.
-        converged: [] whether the solver found it.
+        converged: [] whether the solver found the optimum.
     """
 
     values: jax.Array
@@ -81,17 +81,18 @@ class Optimum(ByState):
 
 
 class Setting(PyTree):
-    """An MDP, and what is asked of a learner in it. It goes wherever an MDP does.
+    """An MDP, and what is asked of a learner in it. It can be passed wherever an MDP can.
 
     A run passes through *phases*, such as the stages of an episode, and its regret is one sum: over each phase, pair
-    and slot, the number of draws times a shortfall. To define a setting, subclass this and write `optimum` and
-    `shortfalls`, and whichever other methods differ from these. Each method is written for one problem, and those
-    two run in double precision. docs/settings.md has a complete example.
+    and slot, the number of draws times the *shortfall*, which is the regret of one such step. To define a setting,
+    subclass this, write `optimum` and `shortfalls`, and override any other method whose default does not fit. Each
+    method is written for one problem, and those two run in double precision. docs/settings.md has a complete example.
 
     Attributes:
         mdp: the model. If `has_phases`, its last batch axis goes over the phases, as `phases_of` arranges.
         has_phases: whether the model differs by phase.
-        kind: which of the built-in learners fit. By default those of the average reward.
+        kind: the `ProblemKind`, which decides which built-in learners fit. By default the learners for the average
+            reward do.
         terminal: [S] which states end an episode, or None.
         length: the most steps in an episode, or None. If there is one, the phases must be its stages.
         changes: if each phase is one stretch of time, the [P − 1] times at which the next begins. Runs are then as
@@ -136,10 +137,11 @@ class Setting(PyTree):
         raise NotImplementedError(f"{type(self).__name__} does not define `evaluate`")
 
     def policy_loss(self, weights: jax.Array, optimum: Any, phase: jax.Array) -> jax.Array:
-        """[] what the answer of a learner that stopped in some phase loses, given as [S, A] or [H, S, A] probabilities.
+        """[] the loss of the policy that a learner answered when it stopped in `phase`.
 
-        It is inf for one that needs an action that does not exist. With one state it is the gap of a step. Otherwise
-        it comes from the `values` that `evaluate` gives for the start.
+        `weights` are the policy's [S, A] or [H, S, A] probabilities. The loss is inf if the policy needs an action that
+        does not exist. With one state it is the gap of a step. Otherwise it comes from the `values` that `evaluate`
+        gives for the start.
         """
         if self.num_states == 1:
             return expected_gaps(weights, read(optimum.gaps.reshape(-1, *self.mask.shape), phase))[0]
@@ -153,11 +155,11 @@ class Setting(PyTree):
         return self._solved()
 
     def diameter(self) -> jax.Array:
-        """What `rg.diameter` gives, for one problem or a batch. By default it is that of each phase's MDP."""
+        """What `rg.diameter` gives, for one problem or a batch. By default the diameter of each phase's MDP."""
         return hitting.diameter(self.mdp)
 
     def first_notes(self) -> Any:
-        """What a run keeps for `readings` and `is_stuck`, before its first step."""
+        """The notes before a run's first step. Notes are what a run keeps for `readings` and `is_stuck`."""
         return None
 
     def note_step(self, notes: Any, step: Step) -> Any:
@@ -184,7 +186,7 @@ class Setting(PyTree):
         return iter(())
 
     def policy_regret(self, policy: Any, since: int, until: int) -> float:
-        """The expected regret of a stationary policy between two times or, with episodes, in one. NaN if unknown."""
+        """A stationary policy's expected regret between two times, or per episode if there are any. NaN if unknown."""
         return math.nan
 
     def _gains(self, optimum: Any) -> jax.Array | None:
@@ -230,7 +232,7 @@ class Setting(PyTree):
             raise TypeError(f"{cls.__name__}.stack takes a list of {cls.__name__}, got {list(settings)}")
         mdp, others = MDP.stack([each.mdp for each in settings]), [each.replace(mdp=None) for each in settings]
         if len(set(map(jax.tree.structure, others))) > 1:
-            raise ValueError(f"cannot stack these, which are not of one kind and length: {list(settings)}")
+            raise ValueError(f"cannot stack these settings, which are not of one kind and length: {list(settings)}")
         return jax.tree.map(lambda *leaves: jnp.stack(leaves), *others).replace(mdp=mdp)
 
     def unstack(self) -> list[Self]:
@@ -272,7 +274,7 @@ class Setting(PyTree):
 
     @property
     def start(self) -> jax.Array:
-        """[S] the distribution of the first state, and of that of each episode."""
+        """[S] the distribution of the first state of the run, and of each episode."""
         return self.mdp.start[..., 0, :] if self.has_phases else self.mdp.start
 
     @property

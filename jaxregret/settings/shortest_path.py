@@ -43,7 +43,7 @@ from jaxregret.settings.setting import (
     with_zero_in_range,
 )
 
-# An optimal policy takes this many times the longest of its expected times with a chance below 1e-8.
+# The chance that an optimal policy needs this many times its longest expected time to the goal is below 1e-8.
 _PATIENCE = 20
 
 
@@ -58,10 +58,10 @@ class ShortestPath(Setting):
     """An MDP that starts anew on reaching a goal, and whose rewards are minus the costs.
 
     An episode's regret is its cost, less what the best policy that surely reaches the goal expects to pay from its
-    first state. One that is unfinished is credited with the optimal value of where it stands. What the MDP does in
+    first state. An unfinished episode is credited with the optimal value of its current state. What the MDP does in
     the goal is ignored.
 
-    Only a value that is not finite is refused: some policy must surely arrive from the start, and no cycle may gain for
+    The optimal value of the start must be finite: some policy must surely arrive, and no cycle may gain reward for
     ever. A dead end that can be avoided is worth −inf, and a step that risks it has a gap of inf.
 
     Args:
@@ -95,7 +95,7 @@ class ShortestPath(Setting):
         if not is_traced(mdp, terminal):
             _require_a_sure_way(as_given(mdp), np.asarray(terminal))
         with jax.ensure_compile_time_eval():
-            self._set(mdp=_ending_at_zero(with_zero_in_range(mdp, "the goal costs 0"), terminal), terminal=terminal)
+            self._set(mdp=_capped_at_zero(with_zero_in_range(mdp, "the goal costs 0"), terminal), terminal=terminal)
 
     @classmethod
     def from_gymnasium(cls, env: Any, *, start: Any = None, reward_range: Any = None) -> Self:
@@ -114,7 +114,7 @@ class ShortestPath(Setting):
         return solve_shortest_path(self.mdp, self.terminal)
 
     def losses(self, optimum: PathSolution) -> jax.Array:
-        """They are inf for a step that gives up the certainty of arriving, and 0 for the steps after it."""
+        """The gaps, which are inf for a step after which the goal may be out of reach, and 0 in a state worth −inf."""
         return jnp.where(self.mask & jnp.isfinite(optimum.values)[:, None], optimum.gaps, 0)[None]
 
     def shortfalls(self, optimum: PathSolution) -> jax.Array:
@@ -146,7 +146,7 @@ class ShortestPath(Setting):
         return {"unfinished_cost": notes.cost.total}
 
     def is_stuck(self, notes: _Episode, position: Position, optimum: PathSolution) -> jax.Array:
-        """A run is stuck in a dead end, in a cycle that has no gap, or for half of its steps in one episode."""
+        """Whether a run is in a dead end, circles without a gap, or has spent half of its steps in one long episode."""
         patience, length = _PATIENCE * largest_finite(optimum.times), position.stage
         is_overdue = (notes.free_steps >= patience) | ((length >= patience) & (length >= position.episode_start))
         return is_overdue | jnp.isinf(read(optimum.times, position.state))
@@ -180,8 +180,8 @@ def _used_slots(mdp: MDP, is_goal: Any) -> Any:
     return (mdp.mask & ~is_goal[..., None])[..., None] & (mdp.probabilities > 0)
 
 
-def _ending_at_zero(mdp: MDP, is_goal: jax.Array) -> MDP:
-    """If all steps on the way are costs: with its range, and the rewards that are ignored, cut off at 0."""
+def _capped_at_zero(mdp: MDP, is_goal: jax.Array) -> MDP:
+    """The MDP with its reward range and its unused rewards capped at 0, if no step before the goal pays above 0."""
     if mdp.noise in ("bernoulli", "uniform"):  # these depend on the range
         return mdp
     given = as_given(mdp)
@@ -200,8 +200,11 @@ def _ending_at_zero(mdp: MDP, is_goal: jax.Array) -> MDP:
 
 
 def _require_a_sure_way(mdp: MDP, is_goal: np.ndarray) -> None:
-    """A state has one if it has a way to the goal by actions that lead only to such states."""
-    # The states of a batch are numbered through, so that one search serves all its MDPs.
+    """Raise a ValueError unless some policy surely reaches the goal from every start state.
+
+    A state is *sure* if it has a path to the goal by actions that lead only to sure states.
+    """
+    # The states of a batch are numbered consecutively, so that one search serves all its MDPs.
     numbers, is_used = np.arange(is_goal.size).reshape(is_goal.shape), _used_slots(mdp, is_goal)
     sources, targets = np.broadcast_arrays(numbers[..., None, None], numbers[..., :1, None, None] + mdp.successors)
 

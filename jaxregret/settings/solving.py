@@ -1,4 +1,4 @@
-"""`solve`, `evaluate`, `analyze` and `diameter`, which ask the setting. The overloads say what each one answers."""
+"""`solve`, `evaluate`, `analyze` and `diameter`, which call the setting's methods. Overloads give the result types."""
 
 from typing import Any, overload
 
@@ -29,7 +29,7 @@ def solve(mdp: ShortestPath) -> PathSolution: ...
 @overload
 def solve(mdp: Setting) -> Any: ...
 def solve(mdp: Problem) -> Any:
-    """Solve an MDP for the long-run average reward, or a setting for what it asks; or a batch of either.
+    """Solve an MDP for the long-run average reward, or a setting for its own objective, or a batch of either.
 
     An MDP gives a `Solution`. It may be periodic, weakly communicating or multichain, and each round of policy
     iteration costs O(S³). `Episodic` gives an `exact.EpisodicSolution`, `ShortestPath` an `exact.PathSolution`, and
@@ -94,9 +94,9 @@ def analyze(mdp: Problem, **options: Any) -> Any:
     Args:
         mdp: an MDP of any class, a setting, or a batch.
         **options: for the average reward only. `epsilon` is the ε of the mixing time, in reward units, and by default
-            a tenth of the reward range. `discount` is that of the discounted values, 0.99. The mixing time, and the
-            gain gap of an MDP that is not ergodic, take O(S³) for each deterministic policy, and are not computed if
-            there are more than `max_policies`.
+            a tenth of the reward range. `discount` is the γ of the discounted values, by default 0.99. The mixing time,
+            and the gain gap of an MDP that is not ergodic, take O(S³) for each deterministic policy, and are not
+            computed if there are more than `max_policies`.
 
     >>> import jaxregret as rg
     >>> print(f"{rg.analyze(rg.envs.shortest_path_grid()).cost:.4f}")
@@ -112,7 +112,7 @@ def diameter(mdp: Problem) -> jax.Array:
     """The longest of the shortest expected travel times between two states, D. It is inf unless they all communicate.
 
     For a `ShortestPath` it is the longest of those times to the goal, over the states that can surely reach it. Any
-    other setting gives that of its MDP, or of each phase's MDP if they differ. It takes a batch and is
+    other setting gives the diameter of its MDP, or of each phase's MDP if they differ. It takes a batch and is
     differentiable, at a cost of O(S⁴). It is NaN for an MDP that is invalid.
 
     >>> import jaxregret as rg
