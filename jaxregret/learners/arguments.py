@@ -10,7 +10,7 @@ from jaxregret.core.checks import Number, is_traced, number, one_of
 from jaxregret.ingredients.bonuses import Backup, Bonus, TheoremBonus
 from jaxregret.ingredients.ingredient import require_shape
 
-NamedBonuses = dict[str, type[Bonus]]  # those that a learner knows by name, its default first
+NamedBonuses = dict[str, type[Bonus]]  # the bonuses that a learner accepts by name, its default first
 
 
 def checked_radii(delta: Number, scale: Number) -> tuple[Number, Number]:
@@ -18,7 +18,7 @@ def checked_radii(delta: Number, scale: Number) -> tuple[Number, Number]:
 
 
 def refuse_unread(bonus: str, other: str, **settings: tuple[Any, Any]) -> None:
-    """Raise if a setting that the bonus does not read is off its default. Each is given as (value, default)."""
+    """Raise if an argument that the bonus ignores differs from its default. Each is given as (value, default)."""
     for name, (value, default) in settings.items():
         if is_traced(value) or np.any(value != default):
             raise ValueError(f'{name} has no effect with bonus="{bonus}": leave it out, or pass bonus="{other}"')
@@ -42,8 +42,8 @@ class ScaledBonus(NamedTuple):
     """A learner's bonus, multiplied by its scale.
 
     Attributes:
-        form: the named bonus that it is an instance of, or else the default. The rest of the learner depends on that
-            name alone, so a user's bonus changes nothing but the formula.
+        form: the name of the built-in bonus that the formula is an instance of, or else the default name. The rest of
+            the learner depends on this name alone, so a user's bonus changes nothing but the formula.
     """
 
     formula: Bonus
@@ -65,5 +65,5 @@ class ScaledBonus(NamedTuple):
 
 
 def posterior_scale(scale: Number) -> Number:
-    """Checks the `scale` of a posterior. Counts are divided by its square, so it cannot be 0."""
+    """Check the `scale` of a posterior. Counts are divided by its square, so it cannot be 0."""
     return number("scale", scale, "[1e-3, 1e3]")

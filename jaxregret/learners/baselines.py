@@ -91,7 +91,7 @@ def fixed(policy: ArrayLike | Sequence[Any], *, by_stage: bool = False) -> Learn
 
     Args:
         policy: [S] actions, or [S, A] probabilities.
-        by_stage: for `Episodic`, whether it has one of those for each stage, as that of `solve` does.
+        by_stage: whether the policy has a leading axis for the stages of an `Episodic`, like the policy from `solve`.
 
     >>> import jaxregret as rg
     >>> always_right = rg.learners.fixed([1, 1, 1, 1, 1, 1])

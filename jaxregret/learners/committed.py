@@ -1,4 +1,4 @@
-"""Learners that keep one policy for a whole epoch, and so take the fast loop."""
+"""Learners that keep one policy for a whole epoch, which lets the engine run them faster."""
 
 import abc
 from typing import Any
@@ -14,8 +14,8 @@ from jaxregret.learners.protocol import Commitment, Learner
 class CommittedLearner(Learner):
     """A learner whose every step follows from a `Commitment`. Write `commitment`, and `init` and `plan` as usual.
 
-    The engine then asks it nothing within an epoch, which about doubles its rate. A subclass that overrides `act`,
-    `observe` or `should_replan` is asked at every step again.
+    The engine does not call the learner within an epoch, which about doubles the steps per second. A subclass that
+    overrides `act`, `observe` or `should_replan` loses this, and is called at every step.
 
     >>> import jaxregret as rg
     >>> import jax.numpy as jnp
@@ -35,20 +35,20 @@ class CommittedLearner(Learner):
         """The policy and the limits of the current epoch."""
 
     def act(self, memory: Any, experience: Experience, key: jax.Array) -> jax.Array:
-        policy = self._checked(memory, experience.mask.shape).policy
+        policy = self._checked_commitment(memory, experience.mask.shape).policy
         if policy.ndim == 2 and len(policy) != experience.length:
             raise TypeError(f"{self.name} commits to {len(policy)} stages, but an episode has {experience.length}")
         return committed_action(policy, experience.stage, experience.state)
 
     def should_replan(self, memory: Any, experience: Experience, transition: Transition) -> jax.Array:
-        policy, limits = self._checked(memory, experience.mask.shape)
+        policy, limits = self._checked_commitment(memory, experience.mask.shape)
         pair = experience.state, committed_action(policy, experience.stage, experience.state)
         return read(experience.visits, *pair) >= read(limits, *pair)
 
     def _commitment(self, memory: Any, mask: jax.Array) -> Commitment | None:
-        return self._checked(memory, mask.shape) if has_the_step_of(CommittedLearner, self) else None
+        return self._checked_commitment(memory, mask.shape) if has_the_step_of(CommittedLearner, self) else None
 
-    def _checked(self, memory: Any, pairs: tuple[int, ...]) -> Commitment:
+    def _checked_commitment(self, memory: Any, pairs: tuple[int, ...]) -> Commitment:
         given = self.commitment(memory)
         parts = [jnp.asarray(part) for part in given] if isinstance(given, Commitment) else []
         stages = parts[0].shape[:-1][:1] if parts else ()
@@ -67,5 +67,5 @@ def committed_action(policy: jax.Array, stage: jax.Array, state: jax.Array) -> j
 
 
 def has_the_step_of(base: type, learner: Learner) -> bool:
-    """Whether a learner inherits every method that runs at each step."""
+    """Whether a learner inherits from `base` every method that runs at each step."""
     return all(getattr(type(learner), name) is getattr(base, name) for name in ("act", "observe", "should_replan"))

@@ -33,7 +33,7 @@ def _outcome(experience: Experience, transition: Transition) -> Outcome:
     return Outcome(slot, transition.next_state, transition.reward)
 
 
-def _remembered(counts: Counts, experience: Experience, steps: jax.Array) -> Experience:
+def _remembered_experience(counts: Counts, experience: Experience, steps: jax.Array) -> Experience:
     position = Position(steps, experience.state, jnp.zeros_like(steps))
     return counts.experience(position, experience.mask, experience.successors, experience.known)._with(
         _action_key=experience._action_key
@@ -57,7 +57,7 @@ class _Stretch(NamedTuple):
     end: jax.Array
 
     def seen(self, experience: Experience) -> Experience:
-        return _remembered(self.counts, experience, experience.steps - self.start)
+        return _remembered_experience(self.counts, experience, experience.steps - self.start)
 
 
 class Restarted(Learner):
@@ -75,12 +75,13 @@ class Restarted(Learner):
         return self.learner.steps_per_block
 
     def init(self, experience: Experience) -> _Stretch:
-        return self._begun(experience, jnp.ones((), int))
+        return self._fresh_memory(experience, jnp.ones((), int))
 
-    def _begun(self, experience: Experience, restart: jax.Array) -> _Stretch:
+    def _fresh_memory(self, experience: Experience, restart: jax.Array) -> _Stretch:
         def end_of(restart: jax.Array) -> jax.Array:
-            """The steps before step ⌈i³ / ℓ²⌉. A whole quotient must not be rounded up by its last bit."""
+            """The number of steps before restart i, which comes before step ⌈i³ / ℓ²⌉."""
             quotient = restart.astype(float) ** 3 / (self.changes + 1) ** 2
+            # The factor keeps a rounding error from raising a whole quotient to the next integer.
             quotient = jnp.ceil(quotient * (1 - 2 * jnp.finfo(quotient.dtype).eps))
             return jnp.minimum(quotient, 2.0 ** (jnp.iinfo(restart.dtype).bits - 1)).astype(int) - 1
 
@@ -90,7 +91,7 @@ class Restarted(Learner):
         return stretch._replace(inner=strongly_typed(self.learner.init(stretch.seen(experience))))
 
     def plan(self, memory: _Stretch, experience: Experience, key: jax.Array) -> tuple[_Stretch, Any]:
-        memory = select(experience.steps == memory.end, self._begun(experience, memory.restart), memory)
+        memory = select(experience.steps == memory.end, self._fresh_memory(experience, memory.restart), memory)
         inner, converged = self.learner.plan(memory.inner, memory.seen(experience), key)
         return memory._replace(inner=inner), converged
 
@@ -110,10 +111,10 @@ class Restarted(Learner):
 
 
 class _Window(NamedTuple):
-    """The counts of the last W steps.
+    """The memory of `Windowed`: the inner learner's memory, and the counts of the last W steps.
 
     Attributes:
-        steps: [W, 4] the state, the action, the slot and the bits of the reward of each, by its time modulo W.
+        steps: [W, 4] each step's state, action, slot and the bits of its reward, in the row of its time modulo W.
         oldest: [4] the step that leaves next. It is read ahead of time, or XLA would copy the whole window.
         forgotten: [S, A] the visits that had left the window when the epoch began, at the time `start`.
     """
@@ -126,7 +127,7 @@ class _Window(NamedTuple):
     start: jax.Array
 
     def seen(self, experience: Experience) -> Experience:
-        return _remembered(self.counts, experience, experience.steps)
+        return _remembered_experience(self.counts, experience, experience.steps)
 
 
 class Windowed(Learner):
@@ -169,7 +170,7 @@ class Windowed(Learner):
         return memory._replace(counts=counts, steps=steps, oldest=read(steps, experience.steps % self.window))
 
     def should_replan(self, memory: _Window, experience: Experience, transition: Transition) -> jax.Array:
-        # An epoch's plays count toward its limits, even where as many older ones leave the window.
+        # Visits that leave the window during an epoch are not subtracted, so every new visit counts toward a limit.
         seen = memory.seen(experience).replace(visits=experience.visits - memory.forgotten)
         return (experience.steps - memory.start >= self.window) | self.learner.should_replan(
             memory.inner, seen, transition
@@ -189,10 +190,11 @@ class Widened(ConfidenceSet):
 
 
 def restarted(learner: Learner, *, changes: Number) -> Learner:
-    """A learner that forgets everything, its clock too, before each step ⌈i³ / ℓ²⌉, with ℓ = changes + 1.
+    """A learner that starts afresh before step ⌈i³ / ℓ²⌉ for each i = 1, 2, ..., with ℓ = changes + 1.
 
-    Each of its `delta`s is divided by ℓ². For `ucrl2` this is Theorem 6 of Jaksch, Ortner and Auer (2010): with
-    probability 1 − δ the regret is at most 65 ℓ^(1/3) T^(2/3) D S √(A log(T / δ)). There are about ∛(ℓ² T) restarts.
+    A restart clears its statistics and its count of steps, and there are about ∛(ℓ² T) restarts. Each of its `delta`s
+    is divided by ℓ². For `ucrl2` this is Theorem 6 of Jaksch, Ortner and Auer (2010): with probability 1 − δ the
+    regret is at most 65 ℓ^(1/3) T^(2/3) D S √(A log(T / δ)).
 
     Args:
         learner: any learner of the average reward.
@@ -207,7 +209,7 @@ def restarted(learner: Learner, *, changes: Number) -> Learner:
     def shared(path: tuple, value: Any) -> Any:
         return value / (changes + 1) ** 2 if jax.tree_util.keystr(path).endswith(".delta") else value
 
-    return Restarted(jax.tree.map_with_path(shared, _checked_inner(learner)), changes)
+    return Restarted(jax.tree.map_with_path(shared, _require_can_forget(learner)), changes)
 
 
 def windowed(learner: Learner, *, window: int, widening: Number = 0.0) -> Learner:
@@ -215,10 +217,11 @@ def windowed(learner: Learner, *, window: int, widening: Number = 0.0) -> Learne
 
     For `ucrl2` this is SW-UCRL (Gajane, Ortner and Auer 2018), whose regret under ℓ changes grows as ℓ^(1/3) T^(2/3)
     at best. With widening it follows SWUCRL2-CW (Cheung, Simchi-Levi and Zhu, ICML 2020), whose regret under drift
-    grows as (B_r + B_p + 1)^(1/4) T^(3/4). That has other constants in its radii, and ends epochs at multiples of W.
+    grows as (B_r + B_p + 1)^(1/4) T^(3/4). SWUCRL2-CW itself has other constants in its radii, and ends epochs at
+    multiples of W.
 
     Args:
-        learner: one that plans from its counts, and keeps no samples of its own.
+        learner: a learner that plans from the counts in its experience, and keeps no samples of its own.
         window: W. It fixes the size of the memory, so each value compiles anew.
         widening: η, which is added to the radius of an L1 ball such as that of `ucrl2`.
 
@@ -226,7 +229,7 @@ def windowed(learner: Learner, *, window: int, widening: Number = 0.0) -> Learne
     >>> rg.learners.windowed(rg.learners.ucrl2(), window=10_000).name
     'windowed ucrl2'
     """
-    if type(_checked_inner(learner)).observe is not Learner.observe or _remembers(learner):
+    if type(_require_can_forget(learner)).observe is not Learner.observe or _keeps_own_statistics(learner):
         raise TypeError(f"{learner.name} keeps statistics of its own, which a window cannot reach: use restarted")
     if count("window", window) > LONGEST_WINDOW:
         raise ValueError(f"window must be at most {LONGEST_WINDOW:,}, got {window:,}")
@@ -237,12 +240,12 @@ def windowed(learner: Learner, *, window: int, widening: Number = 0.0) -> Learne
     return Windowed(learner, int(window))
 
 
-def _checked_inner(learner: Learner) -> Learner:
+def _require_can_forget(learner: Learner) -> Learner:
     require_fit(require_learner(learner), ProblemKind.CHANGING)
-    if learner._stops_in(Setting(None)):  # type: ignore[arg-type]  # one without episodes
+    if learner._stops_in(Setting(None)):  # type: ignore[arg-type]  # a setting without episodes
         raise TypeError(f"{learner.name} stops once it has its answer, so it cannot be made to forget")
     return learner
 
 
-def _remembers(learner: Learner) -> bool:
+def _keeps_own_statistics(learner: Learner) -> bool:
     return isinstance(learner, FromFirstSamples) or any(isinstance(part, WithMemory) for part in vars(learner).values())

@@ -33,8 +33,8 @@ class Smoothed(Region):
 class IndexPolicy(Learner):
     """The base of the index policies.
 
-    Its memory is the [S] bias of the empirical MDP of the well-sampled actions. The next step's iteration starts from
-    it.
+    The memory is the [S] bias of the empirical MDP of the well-sampled actions. The next step's value iteration
+    starts from that bias.
     """
 
     planner: ExtendedValueIteration
@@ -156,7 +156,7 @@ class ImedRL(IndexPolicy):
         state = experience.state
         visits = read(experience.visits, state).astype(float)
         successors, frequencies = (read(table, state) for table in experience.empirical)
-        # A slot's reward is the top of the range, or one lower value: the law of that kind with its mean and variance.
+        # Each slot's reward is modelled by two values, 1 and a lower one, which match its observed mean and variance.
         shortfall = jnp.maximum(1 - read(experience.move_reward_mean, state), 0)
         variance = read(experience.move_reward_variance, state)
         is_lower = jnp.where(variance > 0, shortfall**2 / (shortfall**2 + variance), 1)

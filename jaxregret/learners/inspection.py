@@ -12,7 +12,7 @@ from jaxregret.learners.forgetting import Restarted, Windowed
 from jaxregret.learners.model_based import Epoch, ModelBased
 from jaxregret.learners.protocol import Learner
 
-Model = tuple[jax.Array, Region]  # [S, A] rewards, and transitions
+Model = tuple[jax.Array, Region]  # [S, A] rewards, and a region of transitions
 
 
 def plan_of(learner: Learner, memory: Any, experience: Experience) -> Plan | None:
@@ -33,35 +33,35 @@ def policy_of(learner: Learner, memory: Any, experience: Experience) -> jax.Arra
 
 
 def learns_without_planning(learner: Learner) -> bool:
-    """Whether it learns in `observe` alone, as `ucb_q` does. Its policy then changes within an epoch."""
+    """Whether a learner learns in `observe` alone, as `ucb_q` does. Its policy then changes within an epoch."""
     if isinstance(learner, Restarted | Windowed):
         return learns_without_planning(learner.learner)
     return type(learner).plan is Learner.plan and type(learner).observe is not Learner.observe
 
 
 def confidence_sets_of(learner: Learner, memory: Any, experience: Experience) -> Model | None:
-    """The bounds on the rewards and the region that a learner has just planned with, if they should hold the truth."""
+    """The reward bounds and the region of a learner's latest plan, or None if they are not confidence sets."""
     learner, memory, experience = _unwrapped(learner, memory, experience)
     sets = learner.confidence_sets(memory, experience)
     if sets is None and plans_in_a_set(learner):
-        sets = model_of(learner, memory, experience, jax.random.key(0))  # a set draws nothing from its key
+        sets = model_of(learner, memory, experience, jax.random.key(0))  # a confidence set ignores the key
     return sets if sets and type(sets[1]).contains is not Region.contains else None
 
 
 def plan_in(memory: Any) -> Plan | None:
     """The `Plan` in any learner's memory, if it holds exactly one."""
-    return _only(memory, Plan)
+    return _single_instance(memory, Plan)
 
 
 def model_of(learner: Learner, memory: Any, experience: Experience, key: jax.Array) -> Model | None:
     """The rewards and the region that a `ModelBased` learner has just planned with, given the key of that plan."""
-    if not isinstance(learner, ModelBased) or not (epoch := _only(memory, Epoch)):
+    if not isinstance(learner, ModelBased) or not (epoch := _single_instance(memory, Epoch)):
         return None
     return learner._remembering(epoch.ingredients)._drawn_model(experience, key)
 
 
 def plans_in_a_set(learner: Learner) -> bool:
-    """Whether its model is a set that is meant to hold the truth. One that draws its model has no such set."""
+    """Whether a learner is `ModelBased` and plans in a set meant to hold the true MDP, and not in a random draw."""
     return (
         isinstance(learner, ModelBased)
         and type(learner.transitions).draw is ConfidenceSet.draw
@@ -70,12 +70,12 @@ def plans_in_a_set(learner: Learner) -> bool:
 
 
 def _unwrapped(learner: Learner, memory: Any, experience: Experience) -> tuple[Learner, Any, Experience]:
-    """The learner inside any wrappers that make it forget, with its own memory and what it remembers."""
+    """The learner inside any `Restarted` or `Windowed` wrappers, with its memory and the experience that it sees."""
     while isinstance(learner, Restarted | Windowed):
         learner, memory, experience = learner.learner, memory.inner, memory.seen(experience)
     return learner, memory, experience
 
 
-def _only(tree: Any, kind: type) -> Any:
+def _single_instance(tree: Any, kind: type) -> Any:
     found = [part for part in jax.tree.leaves(tree, lambda part: isinstance(part, kind)) if isinstance(part, kind)]
     return found[0] if len(found) == 1 else None

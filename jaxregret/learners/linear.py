@@ -22,13 +22,13 @@ from jaxregret.learners.bandits.index_rule import ANY_SUBGAUSSIAN
 from jaxregret.learners.episodic.stages import COUNTS, EpisodicLearner
 from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
-_EPOCH = 256  # after this many steps an estimate is computed anew from the counts, so that rounding cannot add up
-_TIE = 32  # indices within this many roundings tie, as those of two arms with one history in another order do
-_REGULARIZATIONS = "[0.0001, inf)"  # float32 cannot resolve a smaller one beside large counts
+_STEPS_PER_REFIT = 256  # the estimate is computed anew from the counts this often, so rounding errors cannot add up
+_TIE = 32  # indices this many float epsilons apart tie, since the order of the same samples changes the rounding
+_REGULARIZATIONS = "[0.0001, inf)"  # float32 cannot resolve a smaller λ beside large counts
 
 
 def _range_in_widths(experience: Experience) -> tuple[jax.Array, jax.Array]:
-    """The lowest reward, and the largest size of any, as multiples of the width of the reward range."""
+    """The lowest reward, and the largest absolute reward, as multiples of the width of the reward range."""
     low, high = experience.known.reward_range
     return low / (high - low), jnp.maximum(-low, high) / (high - low)
 
@@ -36,7 +36,7 @@ def _range_in_widths(experience: Experience) -> tuple[jax.Array, jax.Array]:
 class LinearBandit(Learner):
     """A learner that regresses rewards on features, and plays an action of highest index.
 
-    It measures rewards in widths of their range, but from the MDP's own 0. The shift to the scale [0, 1] would add a
+    It divides the MDP's rewards by the width of their range, but does not shift them to [0, 1]. A shift would add a
     constant, which the features may be unable to express.
     """
 
@@ -55,7 +55,7 @@ class LinearBandit(Learner):
         """[A] the index of each action, given their [A, d] features."""
 
     def penalty(self, experience: Experience) -> Number:
-        """The ridge penalty λ. Rewards far from 0 need a long θ, which λ = 1 would shrink by more than their range."""
+        """The ridge penalty λ. Rewards far from 0 need a large θ, and λ = 1 would bias it by more than their range."""
         if self.regularization is not None:
             return self.regularization
         return 1 / jnp.maximum(_range_in_widths(experience)[1], 1) ** 2
@@ -85,7 +85,7 @@ class LinearBandit(Learner):
         return memory.with_sample(features, transition.reward + _range_in_widths(experience)[0])
 
     def should_replan(self, memory: Estimate, experience: Experience, transition: Transition) -> jax.Array:
-        return experience.steps % _EPOCH == 0
+        return experience.steps % _STEPS_PER_REFIT == 0
 
 
 class LinUCB(LinearBandit):
@@ -132,7 +132,7 @@ class LSVIUCB(EpisodicLearner):
         if isinstance(beta := self.beta, str):
             size = features.shape[-1]
             beta = size * length * jnp.sqrt(jnp.log(2.0 * size * experience.known.horizon) - jnp.log(self.delta))
-        # Rewards count from the point of their range that is nearest to 0. With terminal states that is 0 itself.
+        # Rewards are measured from the point of their range that is nearest to 0. With terminal states that is 0.
         origin = jnp.clip(-_range_in_widths(experience)[0], 0, 1)
 
         def regression(seen: Experience) -> tuple[Experience, Design, jax.Array]:
@@ -151,15 +151,17 @@ class LSVIUCB(EpisodicLearner):
         return BackwardInduction().action_values(backup, experience), True
 
 
-def _name_or_number(argument: str, value: Any, names: Collection[str], **read_by_last: tuple[Any, Any]) -> Number | str:
+def _name_or_number(
+    argument: str, value: Any, names: Collection[str], **only_with_last_name: tuple[Any, Any]
+) -> Number | str:
     """Check that an argument is one of some names, or a number.
 
-    The other arguments, each given as (value, default), are read only under the last name. Otherwise they must have
-    their defaults.
+    The keyword arguments, each given as (value, default), have an effect only if the value is the last of the names.
+    Otherwise they must have their defaults.
     """
     *_, last = names
     value = one_of(argument, value, names) if isinstance(value, str) else number(argument, value, "[0, inf)")
-    for name, (given, default) in read_by_last.items():
+    for name, (given, default) in only_with_last_name.items():
         if not (isinstance(value, str) and value == last) and (is_traced(given) or given != default):
             raise ValueError(
                 f'{name} has no effect with {argument}={value!r}: leave it out, or pass {argument}="{last}"'
@@ -204,7 +206,7 @@ def lin_ucb(
         beta: "paper" for the β above, or a constant, as a share of the reward range.
         delta: the probability that the guarantee fails.
         scale: multiplies β. The guarantee holds from 1 up.
-        norm: B, in the MDP's own units. By default it is the largest size R of a reward in the range.
+        norm: B, in the MDP's own units. By default it is R, the largest absolute value in the reward range.
         regularization: λ. By default it is 1, unless the reward range leaves out 0. It is then (its width / R)².
 
     >>> import jaxregret as rg
@@ -271,8 +273,8 @@ def lsvi_ucb(
     then Õ(√(d³ H³ T)) with probability 1 − δ. The default learns far sooner, and has no guarantee: the estimate
     shrinks toward 0, so a small β need not be optimistic.
 
-    Departures: ties are broken at random, and no V in a target is below the least possible return. Rewards count from
-    the point of their range that is nearest to 0, and H stands for H times the highest of them.
+    Departures: ties are broken at random, and no V in a target is below the least possible return. Rewards are
+    measured from the point of their range that is nearest to 0, and the cap H is H times the highest such reward.
 
     Args:
         features: [S, A, d] vectors of norm at most 1, or "one_hot" for a feature for each pair. Those of terminal

@@ -24,7 +24,7 @@ from jaxregret.settings.setting import ProblemKind
 
 
 class Epoch(NamedTuple):
-    """The plan and the limits of an epoch, and the memory of each ingredient that has one, by the name of its field."""
+    """The memory of `ModelBased`: an epoch's plan and limits, and the ingredients' own memories by field name."""
 
     plan: Plan
     limits: Any
@@ -81,9 +81,9 @@ class ModelBased(Learner):
         return Epoch(jax.tree.map(jnp.zeros_like, shapes), learner.epochs.begin(experience, None), memories)
 
     def plan(self, memory: Epoch, experience: Experience, key: jax.Array) -> tuple[Epoch, jax.Array]:
-        memories = self._updated(_PLANNING, memory.ingredients, experience, memory.plan)
+        memories = self._updated_memories(_PLANNING, memory.ingredients, experience, memory.plan)
         plan = self._remembering(memories)._solve(memory.plan.values, experience, key)
-        memories = self._updated(("epochs",), memories, experience, plan)
+        memories = self._updated_memories(("epochs",), memories, experience, plan)
         limits = self._remembering(memories).epochs.begin(experience, memory.limits)
         return Epoch(plan, limits, memories), plan.converged
 
@@ -107,7 +107,9 @@ class ModelBased(Learner):
         parts = {name: getattr(self, name).replace(memory=memory) for name, memory in memories.items()}
         return self.replace(**parts) if parts else self
 
-    def _updated(self, names: tuple[str, ...], memories: dict[str, Any], experience: Experience, plan: Plan) -> dict:
+    def _updated_memories(
+        self, names: tuple[str, ...], memories: dict[str, Any], experience: Experience, plan: Plan
+    ) -> dict:
         learner = self._remembering(memories)
         due = (name for name in names if name in memories)
         return memories | {name: getattr(learner, name).update_memory(experience, plan) for name in due}

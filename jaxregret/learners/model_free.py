@@ -1,4 +1,4 @@
-"""Q-learning, SARSA and their kin, as recipes of a target, an exploring rule and a step size."""
+"""Q-learning, SARSA and related learners, each made of a target, an exploration rule and a step size."""
 
 from typing import Any, NamedTuple
 
@@ -35,11 +35,11 @@ class Values(NamedTuple):
     """The memory of a `ModelFree` learner.
 
     Attributes:
-        table: [stages, S, A, tables, 2] each value as the parts of a `RunningSum`, since late steps can be too small
+        table: [stages, S, A, tables, 2] each value as the parts of a `RunningSum`, since late updates can be too small
             for a plain float32. There is one stage unless the learner is staged.
-        stage: [] the stage of the next step, which the experience forgets when that step ends an episode.
+        stage: [] the stage of the next step. `observe` needs it, since `experience.stage` is 0 once an episode ends.
         gain: the estimate of the average reward, if the learner has one.
-        promised: a state and the action to play there, if the target has drawn one.
+        promised: the next state and the action to play there, if the target has already drawn it, as SARSA's does.
     """
 
     table: jax.Array
@@ -66,8 +66,8 @@ class ModelFree(Learner):
         target, exploration, step_size: its three parts, from `ingredients` or of your own.
         discount: γ. By default 1 if the learner is staged, has a gain or is in a `ShortestPath`, and otherwise 0.99.
         initial: the value at which every pair starts.
-        gain_rate: if it is not None, the learner takes an estimate of the gain off each reward, and moves that
-            estimate by this multiple of each change of a value.
+        gain_rate: if it is not None, the learner subtracts an estimate of the gain from each reward. Whenever a value
+            changes, that estimate changes by `gain_rate` times as much.
         staged: whether each stage of an `Episodic` has values of its own, which are 0 after the last.
 
     >>> import jaxregret as rg
@@ -163,7 +163,7 @@ class ActionValues(ModelFree):
     _made_for = AVERAGE_REWARD
 
 
-def _recipe(
+def _make_learner(
     name: str,
     target: Target,
     epsilon: Number,
@@ -177,24 +177,24 @@ def _recipe(
 ) -> ModelFree:
     """Check the arguments that the named model-free learners share, and make the learner."""
     epsilon, rate = number("epsilon", epsilon, "[0, 1]"), number("rate", rate, "(0, 1]")
-    exploration: Exploration = EpsilonGreedy(epsilon, _optional("epsilon_steps", epsilon_steps, "(0, inf)"))
+    exploration: Exploration = EpsilonGreedy(epsilon, _optional_number("epsilon_steps", epsilon_steps, "(0, inf)"))
     if temperature is not None:
         if is_traced(epsilon) or epsilon != 0.1 or epsilon_steps is not None:
             raise ValueError("temperature is for Boltzmann's rule, which has no ε: leave out epsilon and epsilon_steps")
         exploration = Boltzmann(number("temperature", temperature, "(0, inf)"))
-    power = _optional("rate_power", rate_power, "[0, 1]")
+    power = _optional_number("rate_power", rate_power, "[0, 1]")
     return ModelFree(
         target,
         exploration,
         ConstantStep(rate) if power is None else PolynomialStep(rate, power),
-        _optional("discount", discount, "[0, 1]"),
+        _optional_number("discount", discount, "[0, 1]"),
         number("initial", initial, "(-inf, inf)"),
         staged=flag("staged", staged),
         name=name,
     )
 
 
-def _optional(name: str, value: Number | None, interval: str) -> Number | None:
+def _optional_number(name: str, value: Number | None, interval: str) -> Number | None:
     return None if value is None else number(name, value, interval)
 
 
@@ -209,7 +209,9 @@ def q_learning(
     initial: Number = 0.0,
     staged: bool = False,
 ) -> ModelFree:
-    """Q-learning (Watkins 1989), which learns the optimal values while it explores. Each step does
+    """Q-learning (Watkins 1989), which learns the optimal values while it explores.
+
+    Each step does
 
         Q(s, a) ← Q(s, a) + α (r + γ max Q(s', ·) − Q(s, a)).
 
@@ -233,7 +235,7 @@ def q_learning(
     (GreedyValue(), EpsilonGreedy(epsilon=0.1, steps=None), ConstantStep(rate=0.5))
     """
     settings = epsilon, epsilon_steps, temperature, rate, rate_power, discount, initial, staged
-    return _recipe("q_learning", GreedyValue(), *settings)
+    return _make_learner("q_learning", GreedyValue(), *settings)
 
 
 def sarsa(
@@ -256,7 +258,7 @@ def sarsa(
     PolynomialStep(rate=1.0, power=0.8)
     """
     settings = epsilon, epsilon_steps, temperature, rate, rate_power, discount, initial, staged
-    return _recipe("sarsa", PlayedValue(), *settings)
+    return _make_learner("sarsa", PlayedValue(), *settings)
 
 
 def expected_sarsa(
@@ -275,7 +277,7 @@ def expected_sarsa(
     Its target is r + γ Σ π(a' | s') Q(s', a'), where π is the exploring policy. The rest is as in `q_learning`.
     """
     settings = epsilon, epsilon_steps, temperature, rate, rate_power, discount, initial, staged
-    return _recipe("expected_sarsa", ExpectedValue(), *settings)
+    return _make_learner("expected_sarsa", ExpectedValue(), *settings)
 
 
 def double_q(
@@ -295,7 +297,7 @@ def double_q(
     r + γ Q₂(s', argmax Q₁(s', ·)). A falling step size counts the visits of both. The rest is as in `q_learning`.
     """
     settings = epsilon, epsilon_steps, temperature, rate, rate_power, discount, initial, staged
-    return _recipe("double_q", DoubleValue(), *settings)
+    return _make_learner("double_q", DoubleValue(), *settings)
 
 
 def differential_q(
@@ -319,7 +321,7 @@ def differential_q(
         gain_rate: η.
     """
     settings = epsilon, epsilon_steps, temperature, rate, rate_power, None, initial
-    learner = _recipe("differential_q", GreedyValue(), *settings)
+    learner = _make_learner("differential_q", GreedyValue(), *settings)
     return learner.replace(gain_rate=number("gain_rate", gain_rate, "(0, inf)"))
 
 
@@ -337,14 +339,16 @@ def action_values(
     in the MDP's own units. With a fixed ε its regret is linear. `epsilon_greedy` is another learner, which plans.
 
     Args:
-        epsilon, epsilon_steps, temperature: as in `q_learning`. For ε = min(1, C / t), pass 1 and C.
+        epsilon, epsilon_steps, temperature: as in `q_learning`. For ε = min(1, C / t), pass epsilon=1, epsilon_steps=C.
         rate: a constant α. By default α = 1 / N, so that Q is the mean of the arm's rewards.
-        initial: the value at which every arm starts. A high one makes the learner try them all.
+        initial: the value at which every arm starts. A high value makes the learner try every arm.
 
     >>> import jaxregret as rg
     >>> rg.learners.action_values().step_size, rg.learners.action_values(rate=0.1, initial=5).step_size
     (PolynomialStep(rate=1.0, power=1.0), ConstantStep(rate=0.1))
     """
     rate, power = (1.0, 1.0) if rate is None else (rate, None)
-    recipe = _recipe("action_values", GreedyValue(), epsilon, epsilon_steps, temperature, rate, power, 0.0, initial)
+    recipe = _make_learner(
+        "action_values", GreedyValue(), epsilon, epsilon_steps, temperature, rate, power, 0.0, initial
+    )
     return ActionValues(**vars(recipe))

@@ -46,8 +46,8 @@ def tsde(*, prior: Number | str = 0.1, rewards: str = "known", scale: Number = 1
     at most H on the prior's support, the regret averaged over the prior is O(H S √(A T log(A T))). Nothing is
     promised for one fixed MDP.
 
-    Departures: a Dirichlet prior does not bound the span, and draws are not rejected for theirs. The MDP drawn is
-    solved by value iteration, from the last plan, to a precision of 1/√t.
+    Departures: a Dirichlet prior does not bound the span, and a draw with a large span is not rejected. The MDP drawn
+    is solved by value iteration, from the last plan, to a precision of 1/√t.
 
     Args:
         prior: as in `psrl`. The default is that of the authors' code.

@@ -15,7 +15,7 @@ from jaxregret.ingredients.regions.region import Region
 from jaxregret.settings.setting import ProblemKind, Setting
 
 AVERAGE_REWARD = frozenset({ProblemKind.AVERAGE, ProblemKind.CHANGING})
-# Each method of a learner, with the names that people try for it.
+# Each method of a learner, with the wrong names that users often give it.
 _METHODS = {
     "init": "initialize initialise init_memory init_state initial_memory initial_state reset setup start",
     "plan": "replan new_episode start_episode begin_episode on_episode new_epoch start_epoch update_policy on_plan",
@@ -43,8 +43,8 @@ class Commitment(NamedTuple):
 
     Attributes:
         policy: [S] the action to play in each state, or in an `Episodic` [H, S] the action at each stage.
-        limits: [S, A] integers. The epoch ends before a pair is played whose visits have reached its limit, though
-            never before its first step.
+        limits: [S, A] integers. The epoch ends when the next pair to be played has as many visits as its limit. An
+            epoch always has at least one step.
     """
 
     policy: jax.Array
@@ -67,7 +67,8 @@ class Learner(Ingredient, abc.ABC):
 
     The memory is any pytree of arrays whose shapes never change. Each call gets a fresh key.
     A learner that defines `is_done` and `answer` is asked after each step and each plan, and can end its run.
-    To be told a fact, name it in a class attribute: `knows = ("rewards",)`.
+    A learner that needs a fact about the problem names it in a class attribute, as in `knows = ("rewards",)`, and
+    reads it from `experience.known`.
 
     >>> import jaxregret as rg
     >>> import jax
@@ -80,12 +81,12 @@ class Learner(Ingredient, abc.ABC):
 
     @property
     def steps_per_block(self) -> int:
-        """A hint for speed alone: lower it if epochs last only a few steps."""
+        """The steps that the loop takes in one block. It affects only speed: lower it if epochs last a few steps."""
         return 32
 
     @property
     def _made_for(self) -> frozenset[ProblemKind]:
-        """The kinds of problem that it can run on. It is refused for any other."""
+        """The kinds of problem that the learner can run on. The engine refuses any other kind."""
         return frozenset(ProblemKind)
 
     @property
@@ -122,35 +123,35 @@ class Learner(Ingredient, abc.ABC):
         raise NotImplementedError
 
     def allowed_loss(self, experience: Experience) -> Number:
-        """The most that the answer may lose without counting as wrong, in the MDP's units: the ε of its guarantee."""
+        """The ε of the guarantee: how far below optimal the answer may be and still be right, in the MDP's units."""
         return 0.0
 
     def _stops_in(self, setting: Setting) -> bool:
         return type(self).is_done is not Learner.is_done
 
     def _needs_in(self, setting: Setting) -> set[str]:
-        """The facts of `knows` that it reads in this setting."""
+        """The facts of `knows` that the learner reads in this setting."""
         return set(self.knows)
 
     def _misfit(self, setting: Setting) -> str | None:
-        """The reason why it cannot run on this problem, though it is made for that kind, or None.
+        """The reason why the learner cannot run on this problem, although the kind of problem suits it, or None.
 
         The reason is put after the learner's name to make a sentence.
         """
         return None
 
     def current_plan(self, memory: Any, experience: Experience) -> Plan | None:
-        """Its policy and values, for `replay` and measures. A learner whose memory holds one `Plan` can omit this."""
+        """The current policy and values, for `replay` and measures. Omit this if the memory holds one `Plan`."""
         return None
 
     def confidence_sets(self, memory: Any, experience: Experience) -> tuple[jax.Array, Region] | None:
-        """The [S, A] upper bounds on the rewards and the region that it has just planned with, for `replay`."""
+        """The [S, A] upper bounds on the rewards and the region of transitions in the latest plan, for `replay`."""
         return None
 
     def _commitment(self, memory: Any, mask: jax.Array) -> Commitment | None:
-        """The `Commitment` that describes all its steps until the next plan, or None if it must be asked at each step.
+        """The `Commitment` that fixes all steps until the next plan, or None if the learner must be asked at each step.
 
-        The policy may be [S, A] weights. The epoch then ends right after a pair is played that reaches its limit.
+        The policy may be [S, A] weights. The epoch then ends right after a step that brings its pair to the limit.
         """
         return None
 

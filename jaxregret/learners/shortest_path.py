@@ -1,4 +1,4 @@
-"""UC-SSP and EB-SSP, the learners for shortest paths. On the scale [0, 1], a step costs 1 less its reward."""
+"""UC-SSP and EB-SSP, the learners for shortest paths. On the scale [0, 1], a step costs 1 minus its reward."""
 
 import dataclasses
 from collections.abc import Callable
@@ -68,7 +68,7 @@ class UCSSP(Learner):
         return experience.known.rewards, L1Ball(experience.empirical, radius)
 
     def current_plan(self, memory: _Attempt, experience: Experience) -> Plan:
-        # A rescue counts steps, so the optimistic costs are found again. Its key would only break ties.
+        # After a rescue the memory holds step counts, so the costs are computed again. The key only breaks ties.
         costs, (_, ball) = _perturbed_costs(experience, memory.episodes), self.confidence_sets(memory, experience)
         plan = ShortestPathIteration().cheapest_plan(costs, ball._for_sweeps(), experience, jax.random.key(0))
         return plan.replace(policy=memory.policy)
@@ -95,7 +95,7 @@ def _perturbed_costs(experience: Experience, episodes: jax.Array) -> jax.Array:
 
 
 class _Survival(NamedTuple):
-    chances: jax.Array  # [S] of not having arrived after one step fewer
+    chances: jax.Array  # [S] the probability of not having reached the goal after `steps` − 1 steps
     steps: Any
 
 
@@ -117,9 +117,9 @@ def uc_ssp(*, delta: Number = 0.05, scale: Number = 1.0) -> Learner:
 
     A row is plausible within √(8 S log(2 A N / δ) / N) of its estimate in L1, S not counting the goal. Episode k starts
     with the best policy of the best plausible model, to a precision of c_min / (2 t). It is followed until that model
-    would have missed the goal with a chance of at most 1/√k. If it has not arrived, the learner plans for the fewest
-    steps instead, with a chance of 1/√G for its Gth such plan, until it arrives. If some step is free, k^(−1/3) is
-    added to every cost.
+    would have missed the goal with a chance of at most 1/√k. If it has not arrived by then, the learner plans for the
+    fewest steps instead, and repeats that until it arrives. Its Gth such plan is followed until the chance of a miss
+    is at most 1/√G. If some step is free, k^(−1/3) is added to every cost.
 
     With probability 1 − δ the regret is Õ(c_max D S √(A D K c_max / c_min)), and with free steps it grows as K^(2/3).
 
@@ -132,7 +132,7 @@ def uc_ssp(*, delta: Number = 0.05, scale: Number = 1.0) -> Learner:
     return UCSSP(*checked_radii(delta, scale))
 
 
-_FREE = 1e-6  # a smaller mean cost may be the rounding of 0
+_LARGEST_FREE_COST = 1e-6  # a smaller mean cost may be the rounding of 0
 _BONUSES: NamedBonuses = {"bernstein": EBSSPBernstein}
 
 
@@ -140,7 +140,7 @@ class _Memory(NamedTuple):
     costs: jax.Array  # [S, A] Q
     batches: DoublingSums
     plans: jax.Array
-    longest: jax.Array  # the most steps that an episode had lasted at a plan
+    longest: jax.Array  # the longest that an episode had lasted at the time of any plan
 
 
 class EBSSP(Learner):
@@ -163,7 +163,7 @@ class EBSSP(Learner):
         (complete, last), (rewards, spread) = batches, batches.last.reward_moments
         costs, longest = 1 - rewards, jnp.maximum(memory.longest, experience.stage)
         if self.least_cost is None:
-            costs = jnp.where(costs > _FREE, costs, jnp.sqrt(longest / experience.time))
+            costs = jnp.where(costs > _LARGEST_FREE_COST, costs, jnp.sqrt(longest / experience.time))
         else:
             costs = jnp.maximum(costs, self.least_cost)
         costs = jnp.where(last.visits > 0, costs, 0)
@@ -209,8 +209,9 @@ def eb_ssp(
 ) -> Learner:
     """EB-SSP (Tarbouriech, Zhou, Du, Pirotta, Valko and Lazaric, NeurIPS 2021). It learns the costs too.
 
-    When a count reaches a power of 2, n, that row becomes p̃ = (n p̂ + the goal) / (n + 1), and its cost ĉ the mean since
-    the last time. With ι = log(12 S A (S + 1) n² / δ), it then iterates Q = max(0, ĉ + p̃·V − b) from V = 0, for
+    When a pair's count n reaches a power of 2, its row becomes p̃ = (n p̂ + 1[goal]) / (n + 1), and its cost ĉ becomes
+    the mean of the batch of samples since the last such update. With ι = log(12 S A (S + 1) n² / δ), the learner then
+    iterates Q = max(0, ĉ + p̃·V − b) from V = 0, for
 
         b = max(6 √(Var(V) ι / n), 36 B ι / n) + 2 √2 √(ĉ ι / n) + 2 √2 B √((S + 1) ι) / n,
 
@@ -222,9 +223,9 @@ def eb_ssp(
     Args:
         bound: B, at least the optimal cost from every state, in units of the highest cost of a step.
         bonus: the name of that bonus, or a `Bonus` to use in its place, which `scale` then multiplies as a whole.
-        least_cost: in the units of B. If some steps are free, the guarantee needs a small positive one, such as 1/K².
-            By default a free step costs √(L / t), for the longest episode L so far. That is near 1 for a learner that
-            circles, which then leaves the cycle, and it falls to 0 for one that arrives.
+        least_cost: a floor on the costs, in the units of B. If some steps are free, the guarantee needs a small
+            positive floor, such as 1/K². By default a free step costs √(L / t), where L is the longest episode so far.
+            That is near 1 while the learner is stuck in a cycle, so it leaves, and falls to 0 if it reaches the goal.
         delta: the probability that the guarantee fails.
         scale: multiplies the terms in 1/√n, and its square the others, which keeps the iteration monotone.
     """

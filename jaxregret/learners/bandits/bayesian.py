@@ -98,8 +98,8 @@ def thompson(*, family: str = "auto", scale: Number = 1.0) -> Learner:
         "normal_prior":  Normal(W / (N + 1), 1 / (N + 1)), which explores far more than either.
 
     The first and the last are Algorithms 1 and 2 of Agrawal and Goyal (AISTATS 2013). Their expected regrets are
-    O(√(A T log T)) and O(√(A T log A)). On Bernoulli and on Gaussian arms, the first two meet the lower bound of
-    Lai and Robbins.
+    O(√(A T log T)) and O(√(A T log A)). "bernoulli" on Bernoulli arms and "gaussian" on Gaussian arms meet the
+    lower bound of Lai and Robbins.
 
     Departures: on an MDP with several states it runs one bandit in each. `psrl` is Thompson sampling for MDPs.
 

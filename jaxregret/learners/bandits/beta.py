@@ -11,21 +11,22 @@ from jaxregret.core import bits
 from jaxregret.core.tables import read, write
 from jaxregret.ingredients.regions.kl_ball import newton_start
 
-_SPARE_TRIALS = 64  # allowed beyond one retry for each draw. A trial fails with a probability below 0.1.
-_ROUNDS = 13  # of Threefry, which only has to spread a key that is random already over a few counters
+_SPARE_TRIALS = 64  # the trials allowed beyond two for each draw. A trial fails with a probability below 0.1.
+_THREEFRY_ROUNDS = 13  # fewer than usual, since the key is already random and serves only a few counters
 _TERMS, _NEWTON_STEPS = 12, 4
 
 
 class _Rejection(NamedTuple):
     odds: jax.Array  # NaN where no trial has passed yet
-    pending: jax.Array  # the last of those, or −1
+    pending: jax.Array  # the index of the last NaN in `odds`, or −1
     trials: jax.Array
 
 
 def draw_odds(key: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
-    """[A] X / (1 − X) for independent X from Beta(a, b). Unlike X, the odds keep their digits near 1.
+    """[A] X / (1 − X) for independent X from Beta(a, b). Unlike X, the odds stay accurate when X is near 1.
 
-    Most first trials pass. The others are retried one by one, since some lane of a kernel nearly always has one.
+    This is rejection sampling, and most first trials pass. Only the rejected draws are retried, one at a time, since
+    among the runs that a kernel computes together there is nearly always one with a rejected draw.
     """
     words, size = bits.as_words(key), len(a)
 
@@ -34,13 +35,13 @@ def draw_odds(key: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
 
     def retry(state: _Rejection) -> _Rejection:
         odds, arm, trials = state
-        drawn = _trial(bits.threefry(words, 0, trials, _ROUNDS), read(a, arm), read(b, arm))
+        drawn = _trial(bits.threefry(words, 0, trials, _THREEFRY_ROUNDS), read(a, arm), read(b, arm))
         return after(write(odds, arm, value=drawn), trials + 1)
 
     def is_unfinished(state: _Rejection) -> jax.Array:
         return (state.pending >= 0) & (state.trials < 2 * size + _SPARE_TRIALS)
 
-    first = _trial(bits.threefry(words, 0, jnp.arange(size), _ROUNDS), a, b)
+    first = _trial(bits.threefry(words, 0, jnp.arange(size), _THREEFRY_ROUNDS), a, b)
     return lax.while_loop(is_unfinished, retry, after(first, jnp.asarray(size))).odds
 
 
@@ -61,7 +62,7 @@ def _trial(words: tuple[jax.Array, ...], a: jax.Array, b: jax.Array) -> jax.Arra
 def _cosine_and_sine(number: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The cosine and sine of one of 2**16 evenly spaced angles.
 
-    They are computed by a series, since a kernel would call a library for a sine, one lane at a time.
+    They are computed by a series, since a kernel would call the library's sine for one run at a time.
     """
     half = ((number >> 1).astype(int) - (2**14 - 0.5)) * (math.pi * 2.0**-16)  # half of an angle within ±π/2
     square = half * half
@@ -73,11 +74,11 @@ def _cosine_and_sine(number: jax.Array) -> tuple[jax.Array, jax.Array]:
 def _gamma_candidate(third: jax.Array, shape: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Marsaglia and Tsang's (2000) candidate d (1 + s)³, from a third of a normal variable.
 
-    With it comes a third of the log of the chance that it passes, if it is positive.
+    The second result is a third of the log of the probability that the candidate is accepted, if it is positive.
     """
     d = shape - 1 / 3
     s = third / jnp.sqrt(d)
-    # The terms up to s³ cancel, so for a small s only the next one has any digits.
+    # The terms up to s³ cancel, so for a small s the difference is all rounding error, and the s⁴ term replaces it.
     rest = jnp.where(abs(s) < 0.02, -0.25 * s**4, bits.quick_log(1 + s) - s * (1 - s * (1 / 2 - s * (1 / 3))))
     return d * (1 + s) ** 3, d * rest
 
@@ -90,7 +91,7 @@ def upper_quantile(a: jax.Array, b: jax.Array, level: jax.Array) -> jax.Array:
     """
     n = a + b
     p, room = a / n, b / n
-    at_mean = jnp.log(a * room / (2 * math.pi)) / 2 + _stirling(n) - _stirling(a) - _stirling(b)
+    at_mean = jnp.log(a * room / (2 * math.pi)) / 2 + _stirling_error(n) - _stirling_error(a) - _stirling_error(b)
 
     def descend(_: jax.Array, u: jax.Array) -> jax.Array:
         rise = -room * jnp.expm1(-u)
@@ -101,8 +102,8 @@ def upper_quantile(a: jax.Array, b: jax.Array, level: jax.Array) -> jax.Array:
     return p - room * jnp.expm1(-lax.fori_loop(0, _NEWTON_STEPS, descend, newton_start(p, room, level / n)))
 
 
-def _stirling(x: jax.Array) -> jax.Array:
-    """log Γ(x) less Stirling's formula, to 1e-4 at x = 1 and to 1e-6 from 2 up."""
+def _stirling_error(x: jax.Array) -> jax.Array:
+    """log Γ(x) minus Stirling's formula, accurate to 1e-4 at x = 1 and to 1e-6 from 2 up."""
     return 1 / 12 / (x + 1 / 30 / (x + 53 / 210 / (x + 195 / 371 / (x + 22999 / 22737 / (x + 0.75)))))
 
 

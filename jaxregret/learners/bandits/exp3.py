@@ -14,7 +14,7 @@ from jaxregret.ingredients.choice import choose
 from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
-_HEAVIEST = 1e6  # a state's weights are scaled down when one passes this
+_MAX_WEIGHT = 1e6  # a state's weights are scaled down when one passes this
 
 
 class Weights(NamedTuple):
@@ -78,7 +78,7 @@ class Exp3(Learner):
         weight = scaled_by(read(memory.offsets, state), state, action)
         scaled = write(memory.scaled, state, action, value=weight)
         return Weights(
-            memory.exploration, logs, *lax.cond(weight > _HEAVIEST, rescale, lambda: (memory.offsets, scaled))
+            memory.exploration, logs, *lax.cond(weight > _MAX_WEIGHT, rescale, lambda: (memory.offsets, scaled))
         )
 
 

@@ -13,7 +13,7 @@ from jaxregret.ingredients.experience import Experience, Transition
 from jaxregret.learners.bandits.index_rule import FAMILIES, ParametricRule
 from jaxregret.learners.protocol import Learner
 
-_NEAR = 0.1  # up to this ratio of a gap to the variance, kl comes from its series, which is then right to 1e-4
+_SERIES_LIMIT = 0.1  # up to this ratio of a gap to the variance, kl comes from its series, which is then right to 1e-4
 
 
 class Terms(NamedTuple):
@@ -62,7 +62,7 @@ def kl_to_highest(means: jax.Array, entropies: jax.Array) -> jax.Array:
     x = gaps * (1 / jnp.maximum(variance, jnp.finfo(best.dtype).tiny))
     series = gaps * x * (0.5 + x * ((1 - 2 * best) / 6 + x * ((1 - 3 * variance) / 12)))
     log_rest = jnp.where(best < 1, quick_log(1 - best), -jnp.inf)
-    return jnp.where(x <= _NEAR, series, (means - 1) * log_rest - means * quick_log(best) - entropies)
+    return jnp.where(x <= _SERIES_LIMIT, series, (means - 1) * log_rest - means * quick_log(best) - entropies)
 
 
 def imed(*, family: str = "auto", scale: Number = 1.0) -> Learner:
@@ -71,12 +71,12 @@ def imed(*, family: str = "auto", scale: Number = 1.0) -> Learner:
     After one pull of each arm, it plays an arm that minimises N(a) kl(r̂(a), max r̂) + log N(a). Its regret is about
     that of `kl_ucb`, or lower, and it runs many times as fast.
 
-    Departures: those of `ucb1`. The paper's divergence for any bounded law needs every reward, so this one has that of
-    Bernoulli laws. The index was checked against other libraries, and not against the paper.
+    Departures: those of `ucb1`. The paper's divergence for any bounded law needs every reward, so this learner uses the
+    divergence of Bernoulli laws. The index was checked against other libraries, and not against the paper.
 
     Args:
-        family: the laws whose divergence kl is. For "gaussian" it is (max r̂ − r̂(a))² / (2 σ²), with σ as in `ucb1`.
-            "auto" takes that under unbounded noise, and otherwise "bernoulli".
-        scale: multiplies log N(a), as that of `kl_ucb` multiplies log t. The guarantee is for 1.
+        family: the distributions that define kl. For "gaussian", kl is (max r̂ − r̂(a))² / (2 σ²), with σ as in `ucb1`.
+            "auto" takes "gaussian" under unbounded noise, and otherwise "bernoulli".
+        scale: multiplies log N(a), as the scale of `kl_ucb` multiplies log t. The guarantee is for 1.
     """
     return IMED(one_of("family", family, FAMILIES), number("scale", scale, "[0, inf)"))

@@ -1,4 +1,4 @@
-"""What the learners that pull the arm of highest index share. Each of them is one formula over `Arms`."""
+"""The base classes of the learners that pull the arm of highest index. Each index is one formula over `Arms`."""
 
 import abc
 from typing import Any
@@ -15,7 +15,8 @@ from jaxregret.ingredients.choice import choose_best
 from jaxregret.ingredients.experience import Experience
 from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 
-ANY_SUBGAUSSIAN = 1e30  # the `_allowed_noise` of a learner that is told the scale. Heavy tails have the scale inf.
+# The `_allowed_noise` of a learner that is told the sub-Gaussian scale. It is finite, since heavy tails have scale inf.
+ANY_SUBGAUSSIAN = 1e30
 
 
 class IndexRule(Learner):
@@ -34,7 +35,7 @@ class IndexRule(Learner):
     """
 
     _made_for = AVERAGE_REWARD
-    _tie = 0.0  # indices this near count as equal
+    _tie = 0.0  # indices that differ by at most this count as equal
 
     @abc.abstractmethod
     def index(self, arms: Arms) -> jax.Array:

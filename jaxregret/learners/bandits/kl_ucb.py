@@ -25,7 +25,7 @@ class KLUCB(IndexRule):
             jnp.clip(arms.means, 0, 1),
             self.scale * (log_total + self.loglog * jnp.log(log_total)) / arms.pulls,
         )
-        # XLA:CPU runs whole vectors of arms three times as fast as a ragged end.
+        # The arms are padded to whole vectors, which XLA:CPU runs three times as fast as a partial one.
         return highest_mean(*(jnp.pad(x, (0, -len(x) % _VECTOR_WIDTH)) for x in (means, radius)))[: len(means)]
 
 
@@ -43,7 +43,7 @@ def kl_ucb(*, loglog: Number = 0.0, scale: Number = 1.0) -> Learner:
     Departures: those of `ucb1`, which include one bandit for each state of an MDP.
 
     Args:
-        loglog: c. The default is that of experiments, and the guarantee is for 3.
+        loglog: c. The default is the one that experiments use, and the guarantee is for 3.
         scale: multiplies the radius. The guarantee is for 1.
     """
     return KLUCB(number("loglog", loglog, "[0, inf)"), number("scale", scale, "[0, inf)"))

@@ -70,8 +70,8 @@ def tsallis_inf(*, estimator: str = "reduced_variance", scale: Number = 1.0) -> 
 
     It keeps an estimate L(a) of each arm's total loss, where a loss ℓ is 1 − the reward. At step t it plays arm a with
     probability w(a) = 4 / (η (L(a) − x))², with the x that makes these sum to 1. By default η = 4 / √t. Each arm with
-    w ≥ η² has the baseline B = 1/2, and the others have 0. Every L grows by its B, and that of the arm pulled by
-    (ℓ − B) / w more.
+    w ≥ η² has the baseline B = 1/2, and the others have 0. Every arm's L grows by its B, and the L of the pulled arm
+    grows by a further (ℓ − B) / w.
 
     Against any rewards, as in `simulate_adversarial`, its expected regret is at most 2 √(A T) + 14 A log T + 16.
     On random rewards with one best arm it is also O(Σ log T / Δ).

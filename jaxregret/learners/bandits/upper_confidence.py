@@ -1,4 +1,4 @@
-"""UCB1, MOSS and UCB-V, whose index is an arm's mean and a radius, and explore-then-commit, which has no radius."""
+"""UCB1, MOSS and UCB-V, whose index is an arm's mean plus a radius, and explore-then-commit, which has no radius."""
 
 import jax
 import jax.numpy as jnp
@@ -65,7 +65,7 @@ class ExploreThenCommit(IndexRule):
         return ("horizon",) if self.pulls is None else ()
 
     def index(self, arms: Arms) -> jax.Array:
-        if (pulls := self.pulls) is None:  # a whole power must not be rounded up by its last bits
+        if (pulls := self.pulls) is None:  # 1 − 1e-6 keeps a rounding error from raising a whole result by 1
             pulls = jnp.ceil((arms.experience.known.horizon / arms.mask.sum()) ** (2 / 3) * (1 - 1e-6))
         # The arm that it has committed to is the only one with more pulls, so the choice needs no memory.
         is_exploring, is_committed = (arms.mask & (arms.pulls < pulls)).any(), (arms.pulls > pulls).any()
@@ -84,7 +84,7 @@ def ucb1(*, scale: Number = 1.0, subgaussian: Number | None = None) -> Learner:
 
     Args:
         scale: multiplies the radius. The guarantee holds from 1 up. Sutton and Barto's c is √8 σ times the scale.
-        subgaussian: a σ to use in place of the one that it is told, as a share of the reward range.
+        subgaussian: a σ to use in place of the one that the learner is told, as a share of the reward range.
     """
     sigma = None if subgaussian is None else number("subgaussian", subgaussian, "[0, inf)")
     return UCB1(number("scale", scale, "[0, inf)"), sigma)
@@ -102,7 +102,7 @@ def moss(*, anytime: bool = False, scale: Number = 1.0) -> Learner:
     Departures: those of `ucb1`.
 
     Args:
-        anytime: whether to do without the horizon. The pulls so far then stand for T, and √4.7 for the factor 2.
+        anytime: whether to do without the horizon. The pulls so far then replace T, and √4.7 replaces the factor 2.
         scale: multiplies the radius. The guarantee is for 1.
 
     >>> import jaxregret as rg

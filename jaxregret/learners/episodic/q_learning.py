@@ -17,13 +17,13 @@ from jaxregret.learners.protocol import Learner
 
 
 class _Entry(NamedTuple):
-    """What is kept for a stage and a pair.
+    """The numbers that the learner keeps for one stage and one pair.
 
     Attributes:
         upper: the value that the learner acts on.
         estimate: Q.
         mean, squares: the mean of the targets V_{h+1}(s') so far, and the sum of their squared deviations from it.
-        carried: UCB-B's last total bonus, or UCBMQ's sum of its momenta.
+        carried: the last B_n of `ucb_q(bonus="bernstein")`, or the sum of the momentum terms of `ucbmq`.
     """
 
     upper: jax.Array
@@ -43,11 +43,11 @@ _FIELDS = len(_Entry._fields)
 class _Memory(NamedTuple):
     """The memory of `ucb_q` and `ucbmq`.
 
-    One table holds all fields of the entries, since XLA would copy tables that are written from each other.
+    One table holds all fields of the entries. XLA would copy separate tables, since each is updated from the others.
     """
 
     table: jax.Array  # [H, S, A, ...]
-    stage: jax.Array  # of the next step
+    stage: jax.Array  # the stage of the next step
     values: Any = None  # [H + 1, S] UCBMQ's V
 
 
@@ -70,7 +70,7 @@ class _ModelFree(WithBonus):
         return jnp.concatenate([upper[..., None], jnp.zeros((*upper.shape, _FIELDS - 1))], -1)
 
     def _bonus_of(self, entry: _Entry, experience: Experience, stage: jax.Array, transition: Transition) -> jax.Array:
-        """The bonus of the pair just played. In the form of the experiments it is at most the steps left."""
+        """The bonus of the pair just played. In the form "simple" it is capped at the number of steps left."""
         seen, visits = experience._stages.statistics(stage, transition.state), _visits(experience, stage, transition)
         mean, variance = (read(seen[name], transition.action) for name in ("reward_mean", "reward_variance"))
         length, more = float(experience.length), {"squares": entry.squares, "momenta": entry.carried}
@@ -119,7 +119,7 @@ class UCBMQ(_ModelFree):
     def observe(self, memory: _Memory, experience: Experience, transition: Transition) -> _Memory:
         (table, stage, values), (state, action, reward, next_state) = memory, transition
         visits, length = _visits(experience, stage, transition), float(experience.length)
-        # The barrier stores these rows. XLA would otherwise copy the tables, to read them after they have changed.
+        # The barrier makes XLA read these rows now. It would otherwise copy the tables, to read them after the update.
         rows, later = lax.optimization_barrier((read(table, stage, state), read(values, stage + 1)))
         own, later = read(rows, action), unless_ended(experience, later, stage)
         target, older = read(later, next_state), own[_FIELDS:]
@@ -146,8 +146,8 @@ def ucb_q(*, bonus: Bonus | str = "simple", delta: Number = 0.05, scale: Number 
     regret is Õ(√(H⁴ S A K)) for large K. Both are told the horizon T.
 
     Both barely learn within a million steps, and the paper has no experiments. The default, "simple", is the form in
-    those of Ménard et al. (2021), and has no guarantee. With m steps left, Q is updated with no bonus, the learner acts
-    on Q + min(m, 1/√n + m/n), and V is at most m.
+    the experiments of Ménard et al. (2021), and has no guarantee. With m steps left, Q is updated with no bonus, the
+    learner acts on Q + min(m, 1/√n + m/n), and V is at most m.
 
     Departures: the paper leaves its constants open, and here they are 1. Ties are broken at random.
 
@@ -163,8 +163,8 @@ def ucb_q(*, bonus: Bonus | str = "simple", delta: Number = 0.05, scale: Number 
 def ucbmq(*, bonus: Bonus | str = "simple", delta: Number = 0.05, scale: Number = 1.0) -> Learner:
     """UCB momentum Q-learning (Ménard, Domingues, Shang and Valko, ICML 2021). It keeps H S² A numbers.
 
-    Each stage and pair has Q, from 0, and a vector U of older values, from H. With y = V_{h+1}(s'), α = 1/n and
-    γ = H (n − 1) / (n (H + n)), visit n does
+    Each stage and pair has a value Q, which starts at 0, and a vector U of older values, which start at H. With
+    y = V_{h+1}(s'), α = 1/n and γ = H (n − 1) / (n (H + n)), visit n does
 
         Q ← (1 − α) Q + α (r + y) + γ (y − U(s')),   U ← (1 − α − γ) U + (α + γ) V_{h+1},
 

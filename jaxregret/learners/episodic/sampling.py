@@ -76,15 +76,15 @@ class EpisodicPSRL(EpisodicLearner):
 
     def plan(self, memory: jax.Array, experience: Experience, key: jax.Array) -> tuple[jax.Array, bool]:
         keys = bits.streams(bits.as_words(key), 2 * experience.length).reshape(-1, 2, 2)
-        pooled = self._drawn(experience, keys[0]) if self.is_pooled else None
+        pooled = self._drawn_model(experience, keys[0]) if self.is_pooled else None
 
         def backup(values: jax.Array, stage: jax.Array) -> jax.Array:
-            rewards, region = pooled or self._drawn(experience.at_stage(stage), read(keys, stage))
+            rewards, region = pooled or self._drawn_model(experience.at_stage(stage), read(keys, stage))
             return rewards + region.maximize(values)
 
         return BackwardInduction().action_values(backup, experience), True
 
-    def _drawn(self, model: Experience, keys: jax.Array) -> tuple[jax.Array, Region]:
+    def _drawn_model(self, model: Experience, keys: jax.Array) -> tuple[jax.Array, Region]:
         visits, (reward_key, transition_key) = model.visits / self.transitions.scale**2, map(bits.as_key, keys)
         noise = normal(reward_key, visits.shape) / jnp.sqrt(visits + 1)
         rewards = visits * model.reward_mean / (visits + 1) + noise

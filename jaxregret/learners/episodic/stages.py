@@ -26,7 +26,7 @@ class EpisodicLearner(Learner):
 
     @property
     def is_pooled(self) -> bool:
-        """Whether it pools its counts over the stages, and so assumes that they all have one model."""
+        """Whether the learner pools its counts over the stages, and so assumes that all stages have one model."""
         return getattr(self, "counts", None) == "pooled"
 
     @property
@@ -76,6 +76,6 @@ class WithBonus(EpisodicLearner):
 
 
 def everywhere(experience: Experience, value: Any) -> jax.Array:
-    """[H, S, A] action values that all equal one number, or one for each stage."""
+    """[H, S, A] action values filled with one number, or with one for each stage. A missing action has −inf."""
     values = jnp.broadcast_to(jnp.asarray(value, float).reshape(-1, 1, 1), (experience.length, *experience.mask.shape))
     return jnp.where(experience.mask[None], values, -jnp.inf)

@@ -19,8 +19,8 @@ from jaxregret.learners.arguments import NamedBonuses, refuse_unread
 from jaxregret.learners.episodic.stages import COUNTS, WithBonus, everywhere
 from jaxregret.learners.protocol import Learner
 
-_OF_EXPERIMENTS: NamedBonuses = {"simple": bonuses.SimpleBonus, "half": bonuses.HalfBonus}
-_OF_THE_PAPER: NamedBonuses = {"bernstein": bonuses.UCBVIBernstein, "hoeffding": bonuses.UCBVIHoeffding}
+_EXPERIMENT_BONUSES: NamedBonuses = {"simple": bonuses.SimpleBonus, "half": bonuses.HalfBonus}
+_PAPER_BONUSES: NamedBonuses = {"bernstein": bonuses.UCBVIBernstein, "hoeffding": bonuses.UCBVIHoeffding}
 
 
 class _Model(NamedTuple):
@@ -37,10 +37,10 @@ class _Model(NamedTuple):
 
 class UCBVI(WithBonus):
     counts: str = static(default="pooled")
-    clip: str | None = static(default=None)  # "length" raises the limit on V of an experiment's bonus from m to H
+    clip: str | None = static(default=None)  # with "simple" or "half", "length" caps V at H in place of m
 
     name = "ucbvi"
-    _named = _OF_EXPERIMENTS | _OF_THE_PAPER
+    _named = _EXPERIMENT_BONUSES | _PAPER_BONUSES
 
     def plan(self, memory: jax.Array, experience: Experience, key: jax.Array) -> tuple[jax.Array, bool]:
         pooled = _Model.of(experience)
@@ -48,20 +48,20 @@ class UCBVI(WithBonus):
         def backup(values: jax.Array, stage: jax.Array) -> jax.Array:
             model = pooled if self.is_pooled else _Model.of(experience.at_stage(stage))
             q = self.backup(experience, model, values, stage)
-            return jnp.minimum(q, read(memory, stage)) if self._bonus.form in _OF_THE_PAPER else q
+            return jnp.minimum(q, read(memory, stage)) if self._bonus.form in _PAPER_BONUSES else q
 
         return BackwardInduction().action_values(backup, experience), True
 
     def backup(self, experience: Experience, model: _Model, values: jax.Array, stage: jax.Array) -> jax.Array:
         """The action values of all states or of one, from the [S] values of the next stage."""
         (visits, samples, rewards, reward_variance, rows), length = model, float(experience.length)
-        left, is_of_the_paper = length - stage, self._bonus.form in _OF_THE_PAPER
-        if not is_of_the_paper:
+        left, is_paper_bonus = length - stage, self._bonus.form in _PAPER_BONUSES
+        if not is_paper_bonus:
             values = jnp.minimum(values, length if self.clip == "length" else left - 1)
         mean, variance = mean_and_variance(rows, values)
         more = {"stage": stage, "rows": rows, "pairs": experience.mask.size * (1 if self.is_pooled else length)}
         bonus = self._bonus(Backup(experience, samples, rewards, reward_variance, variance, length, left, more))
-        if is_of_the_paper:
+        if is_paper_bonus:
             return jnp.where(visits == 0, length, jnp.minimum(rewards + mean + bonus, length))
         return jnp.where(visits == 0, values.mean() + left, rewards + mean + jnp.minimum(bonus, left))
 
@@ -77,7 +77,7 @@ class GreedyUCBVI(UCBVI):
 
     def init(self, experience: Experience) -> _Greedy:
         left = jnp.arange(experience.length, -1, -1, dtype=float)
-        return self._updated(jnp.tile(left[:, None], (1, experience.num_states)), experience)
+        return self._backed_up_here(jnp.tile(left[:, None], (1, experience.num_states)), experience)
 
     def q(self, memory: _Greedy, experience: Experience) -> jax.Array:
         def backup(_: jax.Array, stage: jax.Array) -> jax.Array:
@@ -91,9 +91,9 @@ class GreedyUCBVI(UCBVI):
         return memory.here
 
     def observe(self, memory: _Greedy, experience: Experience, transition: Transition) -> _Greedy:
-        return self._updated(memory.values, experience)
+        return self._backed_up_here(memory.values, experience)
 
-    def _updated(self, values: jax.Array, experience: Experience) -> _Greedy:
+    def _backed_up_here(self, values: jax.Array, experience: Experience) -> _Greedy:
         stage, state = experience.stage, experience.state
         later = unless_ended(experience, read(values, stage + 1), stage)
         if self.is_pooled:
@@ -101,7 +101,7 @@ class GreedyUCBVI(UCBVI):
         else:
             model = _Model.of(experience.replace(**experience._stages.statistics(stage, state)))
         here = jnp.where(read(experience.mask, state), self.backup(experience, model, later, stage), -jnp.inf)
-        # The barrier stores these values. XLA would otherwise copy the table, to compute them after it has changed.
+        # The barrier makes XLA compute these now. It would otherwise copy the table, to compute them after the update.
         here = lax.optimization_barrier(here)
         return _Greedy(write(values, stage, state, value=jnp.minimum(read(values, stage, state), here.max())), here)
 
@@ -124,7 +124,7 @@ def ucbvi(
         "half":    b = m / (2 √N)       (Tiapkin et al. 2022)
 
     The paper's bonuses have the guarantees of `bounds.ucbvi`, but barely learn within a million steps. They are told
-    the horizon T. With L = log(5 S A T / δ), they keep Q below H and its last value:
+    the horizon T. They cap Q at H and at its value in the previous plan. With L = log(5 S A T / δ):
 
         "hoeffding":  b = 7 H L / √N
         "bernstein":  b = √(8 L Var(V_{h+1}) / N) + 14 H L / (3 N) + √(8 p̂·c / N),  c = min(10⁴ H³ S² A L² / N', H²)
@@ -145,7 +145,7 @@ def ucbvi(
     """
     kind = GreedyUCBVI if flag("greedy", greedy) else UCBVI
     learner = kind.of(bonus, delta, scale, counts=one_of("counts", counts, COUNTS))
-    if learner._bonus.form in _OF_THE_PAPER:
+    if learner._bonus.form in _PAPER_BONUSES:
         refuse_unread(learner._bonus.form, "simple", clip=(clip, None))
     elif one_of("clip", clip or ("steps_left" if greedy else "length"), ("length", "steps_left")) == "length":
         return learner.replace(clip="length")
@@ -187,7 +187,7 @@ class DoublingSums(NamedTuple):
         return cls(zeros, zeros)
 
     def renewed(self, experience: Experience) -> "DoublingSums":
-        """The sums with the batches that have just become complete."""
+        """The same sums, updated for each pair whose batch has just become complete."""
         now = Sums.of(experience)
         is_due = is_power_of_two(now.visits) & (now.visits > self.complete.visits)
         return copy_rows(is_due, DoublingSums(now, jax.tree.map(jnp.subtract, now, self.complete)), self)
@@ -196,7 +196,7 @@ class DoublingSums(NamedTuple):
 class _Memory(NamedTuple):
     q: jax.Array
     batches: DoublingSums
-    stage: jax.Array  # of the next step
+    stage: jax.Array  # the stage of the next step
     has_doubled: jax.Array
 
 
@@ -209,7 +209,7 @@ class MVP(WithBonus):
         return _Memory(everywhere(experience, experience.length), batches, experience.stage, jnp.array(False))
 
     def plan(self, memory: _Memory, experience: Experience, key: jax.Array) -> tuple[_Memory, bool]:
-        # A pair is played at most once at each stage of an episode, so a count that has doubled is still there.
+        # A count grows by at most 1 in an episode, so one that reached a power of 2 has not passed it yet.
         batches = memory.batches.renewed(experience.replace(**experience._stages.statistics()))
 
         def backup(values: jax.Array, stage: jax.Array) -> jax.Array:
@@ -245,7 +245,7 @@ def mvp(*, bonus: Bonus | str = "bernstein", delta: Number = 0.05, scale: Number
     With probability 1 − δ the regret is Õ(min(√(S A H³ K), H K)) for every K. The bonus exceeds H until n is 60 L,
     so it needs a small `scale`, such as 1e-4, to learn early.
 
-    Departures: ties are broken at random. The paper's constants were checked, but not the form of this display.
+    Departures: ties are broken at random. The constants were checked against the paper, but not the whole formula.
 
     Args:
         bonus: the name of that bonus, or a `Bonus` to use in its place.

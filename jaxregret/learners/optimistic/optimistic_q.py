@@ -19,8 +19,8 @@ from jaxregret.learners.protocol import AVERAGE_REWARD, Learner
 class Values(NamedTuple):
     """The memory of `optimistic_q`: its effective horizon H, the bonus of a first visit, and an [S, A, 3] table.
 
-    For each pair it holds Q̂ − H, and Q − H as the two parts of a `RunningSum`, since late steps are too small for a
-    plain float32. As three tables, each written from the others, they would be copied at every step.
+    For each pair the table holds Q̂ − H, and Q − H as the two parts of a `RunningSum`, since late updates are too small
+    for a plain float32. XLA would copy three separate tables at every step, since each is updated from the others.
     """
 
     lookahead: jax.Array
@@ -28,7 +28,7 @@ class Values(NamedTuple):
     table: jax.Array
 
     def lowest(self, state: jax.Array) -> jax.Array:
-        """[A] Q̂ − H."""
+        """[A] Q̂ − H for each action of a state. Q̂ is the lowest value that Q has had."""
         return read(self.table, state)[:, 0]
 
 

@@ -117,8 +117,8 @@ def ucrl2b(*, delta: Number = 0.05, scale: Number = 1.0, epochs: EpochRule | str
     Õ(√(D Γ S A T) + D² S² A), where Γ is the most successors that a pair has.
 
     Departures: an epoch ends before a pair's count more than doubles, as in UCRL2, which is one step sooner than
-    printed; the planner starts from the last plan, stops at the rounding of its values if that is above 1/t, and
-    breaks ties at random.
+    in the paper; the planner starts from the last plan, stops at the rounding error of its values if that is above
+    1/t, and breaks ties at random.
 
     Args:
         delta, scale, epochs: as in `ucrl2`.
@@ -156,7 +156,7 @@ def ucrl3(
         scale: multiplies all radii. The guarantee holds from 1 up.
         slack: the factor in κ. At 0 the planner is fully optimistic.
         presume_deterministic: give a pair that has only ever led to one state a probability of at least (1/2)^(1/N)
-            of doing so, as the authors' code does. It voids the guarantee, and pays on MDPs such as RiverSwim.
+            of doing so, as the authors' code does. It voids the guarantee, but helps on MDPs such as RiverSwim.
         epochs: an epoch rule, or "doubling", "vanishing", "dynamic" or "every_step".
     """
     radii, planner = checked_radii(delta, scale), NearOptimisticSupport(number("slack", slack, "[0, inf]"))

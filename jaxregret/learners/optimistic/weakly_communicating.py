@@ -85,7 +85,7 @@ def scal_plus(
 ) -> ModelBased:
     """SCAL+ (Qian, Fruit, Pirotta and Lazaric, NeurIPS 2019). It must be given a bound c on the span of the bias.
 
-    It plans as `scal` does, but in one model: p = (N(s, a, ·) + state 0) / (N + 1), with the rewards
+    It plans as `scal` does, but in one model: p = (N(s, a, ·) + 1[state 0]) / (N + 1), with the rewards
 
         r̂ + (c + 1) √(log(S A / δ) / max(1, N)).
 
@@ -149,12 +149,12 @@ def focus(span: Number | None = None, *, delta: Number = 0.05, scale: Number = 1
     with γ = 1 − 1/T and U = log(9 S² A T / δ). An unvisited pair leads anywhere with equal probability. On a weakly
     communicating MDP whose bias has the span c, the regret is Õ(√(c S A T) + c S² A) for H = 2 c.
 
-    Departures: the paper repeats this about T log T times. Here the steps are damped, start from the last plan and stop
+    Departures: the paper iterates about T log T times. Here the sweeps are damped, start from the last plan and stop
     once their change has a span below 1/t, since a constant in V changes no action. Ties are broken at random.
 
     Args:
         span: H, in units of the width of the reward range. By default √(T / (S³ A)) and at least 1, which needs no
-            knowledge, and has the regret Õ(√((c + 1) S A T) + c² S³ A).
+            knowledge of c, and has the regret Õ(√((c + 1) S A T) + c² S³ A).
         delta: the probability that the guarantee fails.
         scale: multiplies the first bonus, and its square the second, which keeps the iteration monotone.
     """
@@ -167,7 +167,7 @@ def _is_seen(experience: Experience) -> jax.Array:
 
 
 class Truncated(Region):
-    """TUCRL's region. It is the box once all states have been seen, and until then the ball.
+    """TUCRL's region, which is an L1 `ball` while some state is unseen, and a `box` once all have been seen.
 
     In the ball, the pairs that are marked in the [S, A] `is_restricted` can lead only to states that have been seen.
     """
@@ -179,7 +179,7 @@ class Truncated(Region):
 
     def maximize(self, values: jax.Array) -> jax.Array:
         def with_unseen_states() -> jax.Array:
-            # No mass goes to a state that is among the worst.
+            # Unseen states get the lowest value of any seen state, so the maximum moves no mass to them.
             seen_only = jnp.where(self.is_seen, values, jnp.where(self.is_seen, values, jnp.inf).min())
             return jnp.where(self.is_restricted, self.ball.maximize(seen_only), self.ball.maximize(values))
 
@@ -197,7 +197,7 @@ class TruncatedSet(ConfidenceSet, WithRadius):
         variance = center.probabilities * others / experience.samples[..., None]
         radius = self.scale * (row_sum(jnp.sqrt(factor[..., None] * variance)) + experience.num_states * offset)
         is_known = jnp.maximum(experience.samples - 1, 1) ** 2 > experience.time / experience.mask.size
-        # If no seen pair leads away, the unseen states must lead back, or they would have a gain of their own.
+        # If no pair of a seen state can reach an unseen one, those must lead back, or they would have their own gain.
         none_leads_away = (is_known | ~experience.mask | ~is_seen[:, None]).all()
         is_restricted = jnp.where(is_seen[:, None], is_known, none_leads_away)
         box = MaurerPontilBox(self.delta, self.scale)(experience)

@@ -26,7 +26,7 @@ class Round(NamedTuple):
     Attributes:
         waiting: [A] the arms that this round has yet to pull.
         finished: [] the number of rounds before this one.
-        live, leader, is_done: as they were at the end of the last round.
+        live, leader, is_done: the arms not eliminated, the best of them, and whether to stop, as of the last round.
         sampling: the memory of the sampling rule.
     """
 
@@ -106,22 +106,22 @@ class BestArm(Learner):
         arms = Candidates(
             experience, memory.sampling, for_rules, memory.live, leader, rounds.astype(float), is_gaussian
         )
-        beaten = self._beaten(arms) & arms.challengers
+        beaten = self._beaten_arms(arms) & arms.challengers
         updated = self.sampling.update(arms, beaten)
         if updated.live is not arms.live:  # the leader may be among those that were eliminated
             updated = updated.replace(leader=choose_best(for_leader, arms.means, updated.live))
         is_done = ~(updated.challengers & ~(beaten & (updated.leader == leader))).any()
-        waiting = jnp.where(is_done, updated.is_leader, self._chosen(updated))
+        waiting = jnp.where(is_done, updated.is_leader, self._arms_to_pull(updated))
         return strongly_typed(Round(waiting, rounds, updated.live, updated.leader, is_done, updated.memory))
 
-    def _beaten(self, arms: Candidates) -> jax.Array:
+    def _beaten_arms(self, arms: Candidates) -> jax.Array:
         beaten = self.stopping(arms)
         require_shape((self.stopping,), "the beaten arms", lambda: beaten, arms.live.shape)
         if jnp.result_type(beaten).kind != "b":
             raise TypeError(f"{type(self.stopping).__name__} must give booleans, got {jnp.result_type(beaten)}")
         return beaten
 
-    def _chosen(self, arms: Candidates) -> jax.Array:
+    def _arms_to_pull(self, arms: Candidates) -> jax.Array:
         chosen = jnp.asarray(self.sampling(arms))
         if (chosen.shape, chosen.dtype.kind) not in (((), "i"), (arms.live.shape, "b")):
             raise TypeError(
@@ -131,7 +131,7 @@ class BestArm(Learner):
         return chosen if chosen.ndim else jnp.arange(len(arms.live)) == chosen
 
 
-def _test(delta: Number, threshold: str) -> tuple[Number, bool]:
+def _stopping_args(delta: Number, threshold: str) -> tuple[Number, bool]:
     return number("delta", delta, "(0, 1)"), one_of("threshold", threshold, ("proved", "experiments")) == "proved"
 
 
@@ -142,15 +142,16 @@ def track_and_stop(*, delta: Number = 0.05, threshold: str = "proved", family: s
     `ingredients.LikelihoodRatio`. As δ tends to 0, its mean stopping time over log(1 / δ) tends to T*, which no learner
     can beat. If the best arms tie, it may never stop.
 
-    Departures: w* is computed anew only when t has grown by 0.5%. Arms within 1e-4 of the leader share equally with it.
+    Departures: w* is computed anew only when t has grown by 0.5%. Arms whose means are within 1e-4 of the leader's get
+    the same share as the leader.
 
     Args:
         delta: the probability that the answer may be wrong.
-        threshold: "proved", or the β = log((1 + log t) / δ) of "experiments". That stops about three times as soon at
-            δ = 0.1, and has no guarantee.
+        threshold: "proved", or "experiments" for β = log((1 + log t) / δ). The latter stops about three times as soon
+            at δ = 0.1, and has no guarantee.
         family: see `BestArm`.
     """
-    return BestArm(rules.Tracking(), rules.LikelihoodRatio(*_test(delta, threshold)), family, "track_and_stop")
+    return BestArm(rules.Tracking(), rules.LikelihoodRatio(*_stopping_args(delta, threshold)), family, "track_and_stop")
 
 
 def top_two(*, delta: Number = 0.05, beta: Number = 0.5, threshold: str = "proved", family: str = "auto") -> BestArm:
@@ -165,7 +166,7 @@ def top_two(*, delta: Number = 0.05, beta: Number = 0.5, threshold: str = "prove
         delta, threshold, family: as in `track_and_stop`.
     """
     sampling = rules.TopTwo(number("beta", beta, "(0, 1)"))
-    return BestArm(sampling, rules.LikelihoodRatio(*_test(delta, threshold)), family, "top_two")
+    return BestArm(sampling, rules.LikelihoodRatio(*_stopping_args(delta, threshold)), family, "top_two")
 
 
 def lucb(*, delta: Number = 0.05, epsilon: Number = 0.0, threshold: str = "proved", family: str = "auto") -> BestArm:
@@ -179,7 +180,7 @@ def lucb(*, delta: Number = 0.05, epsilon: Number = 0.0, threshold: str = "prove
         epsilon: ε, in the MDP's reward units. With ε > 0 it stops even if the best arms tie.
         delta, threshold, family: as in `track_and_stop`.
     """
-    bounds = rules.ConfidenceBounds(*_test(delta, threshold), number("epsilon", epsilon, "[0, inf)"))
+    bounds = rules.ConfidenceBounds(*_stopping_args(delta, threshold), number("epsilon", epsilon, "[0, inf)"))
     return BestArm(rules.LeaderAndChallenger(bounds), bounds, family, "lucb")
 
 
@@ -194,7 +195,9 @@ def successive_elimination(*, delta: Number = 0.05, threshold: str = "proved", f
     Args:
         delta, threshold, family: as in `track_and_stop`.
     """
-    return BestArm(rules.Racing(), rules.RacingBounds(*_test(delta, threshold)), family, "successive_elimination")
+    return BestArm(
+        rules.Racing(), rules.RacingBounds(*_stopping_args(delta, threshold)), family, "successive_elimination"
+    )
 
 
 def sequential_halving() -> BestArm:

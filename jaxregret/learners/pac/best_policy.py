@@ -17,11 +17,11 @@ from jaxregret.ingredients.rows import Rows
 from jaxregret.learners.arguments import checked_radii
 from jaxregret.learners.episodic.stages import COUNTS, EpisodicLearner, everywhere
 
-_UNVISITED = 1e30  # it stands for the infinite error of an unvisited pair, and can still be multiplied by 0
+_UNVISITED = 1e30  # the error of an unvisited pair. It is finite, so that 0 times it is 0 and not NaN.
 
 
 class Certificate(NamedTuple):
-    """The memory of a learner that stops once its bound on what its answer loses is at most ε.
+    """The memory of a learner that stops once its bound on the suboptimality of its answer is at most ε.
 
     Attributes:
         q: [H, S, A] the action values on which it plays greedily.
@@ -44,7 +44,7 @@ class PureExplorer(EpisodicLearner):
 
     @classmethod
     def of(cls, epsilon: Number, delta: Number, scale: Number, counts: str, *more: Any) -> Self:
-        """The learner with a user's arguments, checked."""
+        """Check a user's arguments, and make the learner."""
         epsilon = number("epsilon", epsilon, "(0, inf)")
         return cls(epsilon, *checked_radii(delta, scale), one_of("counts", counts, COUNTS), *more)
 
@@ -57,7 +57,7 @@ class PureExplorer(EpisodicLearner):
     def allowed_loss(self, experience: Experience) -> Number:
         return self.epsilon
 
-    def _seen(self, experience: Experience, stage: jax.Array) -> Experience:
+    def _experience_at(self, experience: Experience, stage: jax.Array) -> Experience:
         return experience if self.is_pooled else experience.at_stage(stage)
 
     def _radius(self, experience: Experience, seen: Experience) -> jax.Array:
@@ -66,7 +66,7 @@ class PureExplorer(EpisodicLearner):
         level = jnp.log(2 * rows / self.delta) + others * (1 + jnp.log1p(seen.samples / max(others, 1)))
         return self.scale * level / seen.samples
 
-    def _from_the_start(self, experience: Experience, values: jax.Array) -> jax.Array:
+    def _mean_at_start(self, experience: Experience, values: jax.Array) -> jax.Array:
         """The mean of [S] values over the first state, in the MDP's units."""
         start, (low, high) = experience.known.start, experience.known.reward_range
         return (high - low) * jnp.where(start > 0, start * values, 0).sum()
@@ -83,20 +83,20 @@ class RFUCRL(PureExplorer):
 
     def plan(self, memory: Certificate, experience: Experience, key: jax.Array) -> tuple[Certificate, bool]:
         def backup(later: jax.Array, stage: jax.Array) -> jax.Array:
-            seen, most = self._seen(experience, stage), (experience.length - 1 - stage).astype(float)
+            seen, most = self._experience_at(experience, stage), (experience.length - 1 - stage).astype(float)
             width = jnp.where(seen.visits > 0, jnp.sqrt(2 * self._radius(experience, seen)), _UNVISITED)
             errors = most * width + mean_and_variance(seen.empirical, unless_ended_at_zero(experience, later))[0]
             return jnp.minimum(errors, most if self.clip else _UNVISITED)
 
         errors = backward_induction(backup, jnp.zeros(experience.num_states), experience.mask, experience.length)
-        return Certificate(errors, 2 * self._from_the_start(experience, errors[0].max(-1))), True
+        return Certificate(errors, 2 * self._mean_at_start(experience, errors[0].max(-1))), True
 
     def current_plan(self, memory: Certificate, experience: Experience) -> Any:
-        return super().current_plan(memory, experience).replace(values=None)  # its values are errors, and no returns
+        return super().current_plan(memory, experience).replace(values=None)  # its Q holds errors, not returns
 
     def answer(self, memory: Certificate, experience: Experience) -> Rows:
         def model(stage: jax.Array) -> Rows:
-            return Rows(*self._seen(experience, stage).empirical)
+            return Rows(*self._experience_at(experience, stage).empirical)
 
         return model(jnp.zeros((), int)) if self.is_pooled else jax.lax.map(model, jnp.arange(experience.length))
 
@@ -117,13 +117,13 @@ class BPIUCRL(PureExplorer):
             return BackwardInduction().action_values(backup, experience)
 
         upper, lower = bound(1), bound(-1)
-        return Certificate(upper, self._from_the_start(experience, upper[0].max(-1) - lower[0].max(-1)), lower), True
+        return Certificate(upper, self._mean_at_start(experience, upper[0].max(-1) - lower[0].max(-1)), lower), True
 
     def answer(self, memory: Certificate, experience: Experience) -> jax.Array:
         return BackwardInduction().greedy_plan(memory.lower, experience).policy
 
     def _region(self, experience: Experience, stage: jax.Array) -> Region:
-        seen = self._seen(experience, stage)
+        seen = self._experience_at(experience, stage)
         return KLBall(seen.empirical, self._radius(experience, seen))
 
 
@@ -162,6 +162,6 @@ def bpi_ucrl(
     and a lower bound on the optimal values. It plays greedily on the upper one, and stops when the two are within ε at
     the start. Its answer is the policy that is greedy on the lower one.
 
-    Departures and arguments: those of `rf_ucrl`.
+    The departures and the arguments are those of `rf_ucrl`.
     """
     return BPIUCRL.of(epsilon, delta, scale, counts)

@@ -45,7 +45,7 @@ class FirstSamples(NamedTuple):
 
 
 def sample_limit(samples: Any) -> jax.Array | int:
-    """A user's m, checked."""
+    """Check a user's m, the number of samples that are kept for each pair."""
     if is_traced(samples):
         return samples.astype(int)
     if count("samples", samples) > _MOST_SAMPLES:
@@ -70,7 +70,7 @@ class FromFirstSamples(Learner):
 
     @property
     def fewest_samples(self) -> jax.Array | int:
-        """A pair counts as untried until it has this many."""
+        """The number of samples below which a pair counts as untried."""
         return 1
 
     @abc.abstractmethod
@@ -118,7 +118,7 @@ def rmax(*, samples: int = 100, discount: Number = 0.95) -> Learner:
     pair has the highest value there is, 1 / (1 − γ). The learner acts greedily, and plans when a pair becomes known.
 
     For m of order (S + log(S A / δ)) / (ε² (1 − γ)⁴), with probability 1 − δ its policy is ε-optimal at all but
-    Õ(S² A / (ε³ (1 − γ)⁶)) steps. A model that froze wrong, or a γ too low, makes the regret linear.
+    Õ(S² A / (ε³ (1 − γ)⁶)) steps. The regret is linear if the m samples give a wrong model, or if γ is too low.
 
     Departures: m is an argument, since the theorem gives only its order. Plans are within 0.001 of optimal in the
     model's value, with ties broken at random.
@@ -140,7 +140,7 @@ class MBIE(FromFirstSamples):
         return self.model(memory.seen.within(experience))
 
     def model(self, seen: Experience) -> tuple[jax.Array, Region]:
-        confidence, states = _confidence(seen, self.samples, self.delta), seen.num_states
+        confidence, states = _log_confidence(seen, self.samples, self.delta), seen.num_states
         reward_radius = jnp.sqrt((math.log(2) + confidence) / (2 * seen.samples))
         subsets = math.log(max(2**states - 2, 1))  # with one state, any radius gives the same ball
         ball = L1Ball(seen.empirical, self.scale * jnp.sqrt(2 * (subsets + confidence) / seen.samples))
@@ -154,11 +154,11 @@ class MBIEEB(FromFirstSamples):
     name = "mbie_eb"
 
     def model(self, seen: Experience) -> tuple[jax.Array, Region]:
-        beta = self.scale * jnp.sqrt(_confidence(seen, self.samples, self.delta) / 2) / (1 - self.planner.discount)
+        beta = self.scale * jnp.sqrt(_log_confidence(seen, self.samples, self.delta) / 2) / (1 - self.planner.discount)
         return capped(seen, seen.reward_mean) + beta / jnp.sqrt(seen.samples), EmpiricalTransitions()(seen)
 
 
-def _confidence(experience: Experience, samples: jax.Array | int, delta: Number) -> jax.Array:
+def _log_confidence(experience: Experience, samples: jax.Array | int, delta: Number) -> jax.Array:
     """log(2 S A m / δ)."""
     return log_over(2.0 * experience.mask.size * samples, delta)
 

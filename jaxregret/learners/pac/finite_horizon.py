@@ -63,7 +63,7 @@ class E3(Learner):
         known, moves = self._is_known(experience.visits, mask), Point(seen.within(experience).empirical)
 
         def values(rewards: jax.Array | float, final: jax.Array) -> jax.Array:
-            """In the model that merges the unknown states into one that is never left and pays 0."""
+            """[H, S, A] the action values when the unknown states are merged into an absorbing one that pays 0."""
             return backward_induction(
                 lambda later, _: jnp.where(known[:, None], rewards + moves.maximize(later), 0),
                 final,
@@ -123,7 +123,7 @@ def e3(*, epsilon: Number = 0.1, samples: int = 100, mixing_time: int = 100) -> 
 
 
 class Fiechter(Learner):
-    """A trial is an episode. Where there are none, one starts at every multiple of `length` steps."""
+    """The learner of `fiechter`. A trial is an episode, or in a problem without episodes, each `length` steps."""
 
     epsilon: Number
     length: int = static()
@@ -175,16 +175,17 @@ class Fiechter(Learner):
         return BackwardInduction().greedy_plan(self._values(experience), experience).policy
 
     def allowed_loss(self, experience: Experience) -> jax.Array:
-        """A loss is not discounted, so with a discount its guarantee does not say whether the answer is wrong."""
+        """ε H times the reward range. With a discount it is NaN: the guarantee is then discounted, but no loss is."""
         return jnp.where(
             self.discount == 1, self.epsilon * self.length * jnp.ptp(experience.known.reward_range), jnp.nan
         )
 
     def _values(self, experience: Experience) -> jax.Array:
-        moves, returns = EmpiricalTransitions()(experience), self._returns
+        moves, returns = EmpiricalTransitions()(experience), self._largest_returns
 
         def backup(later: jax.Array, stage: jax.Array) -> jax.Array:
-            if experience.terminal is not None and experience.zero_reward is not None:  # which an ended episode earns
+            if experience.terminal is not None and experience.zero_reward is not None:
+                # An ended episode earns `zero_reward` at each step that is left.
                 rest = (read(returns, self.length - 1 - stage) - 1) / jnp.maximum(self.discount, 1e-30)
                 later = jnp.where(experience.terminal, experience.zero_reward * rest, later)
             return experience.reward_mean + self.discount * moves.maximize(later)
@@ -192,8 +193,8 @@ class Fiechter(Learner):
         return backward_induction(backup, jnp.zeros(experience.num_states), experience.mask, self.length)
 
     @property
-    def _returns(self) -> jax.Array:
-        """[H] G_1 to G_H."""
+    def _largest_returns(self) -> jax.Array:
+        """[H] the largest return G_h of h steps, for h = 1, ..., H."""
         return jnp.cumsum(self.discount ** jnp.arange(self.length, dtype=float))
 
     def _errors(self, experience: Experience) -> jax.Array:
@@ -202,7 +203,7 @@ class Fiechter(Learner):
         events = experience.num_states * jnp.log(2.0) + jnp.log(experience.mask.size * samples * (samples + 1))
         width = self.scale * jnp.sqrt((events - jnp.log(self.delta)) / (2 * samples))
         width = jnp.where(experience.visits == 0, 1, width)
-        returns = self._returns
+        returns = self._largest_returns
 
         def backup(later: jax.Array, stage: jax.Array) -> jax.Array:
             most = read(returns, self.length - 1 - stage) / returns[-1]
