@@ -14,7 +14,7 @@ from jaxregret.ingredients.experience import Experience
 class Arms:
     """What an `IndexRule` knows of the current state's arms, with rewards on the scale [0, 1].
 
-    What a rule does not read is never computed.
+    A statistic is computed only if the rule reads it.
 
     Attributes:
         experience: all that the learner has seen.
@@ -58,7 +58,7 @@ class Arms:
 
     @property
     def sigma(self) -> jax.Array:
-        """[] the sub-Gaussian scale of a reward, for a rule that knows the "noise".
+        """[] the sub-Gaussian scale of a reward, for a rule with "noise" in its `knows`.
 
         It is 1/2 for bounded rewards, and also for heavy tails, which have no such scale.
         """

@@ -1,6 +1,7 @@
-"""The parts of a learner that identifies the best arm: whom to sample, and when to stop.
+"""The parts of a learner that identifies the best arm: which arms to pull, and when to stop.
 
-In the formulas, b is the leader, r̂ and N are an arm's mean and pulls, t counts all pulls and n the rounds.
+In the formulas, b is the leader, which is the arm of highest mean so far. r̂ and N are an arm's mean and pulls, t counts
+all pulls, and n counts the rounds.
 """
 
 import abc
@@ -23,7 +24,7 @@ from jaxregret.ingredients.ingredient import Ingredient
 from jaxregret.ingredients.regions.kl_ball import highest_mean
 
 _GROWTH_PER_REFRESH = 1.005  # the optimal shares are costly, and hardly move while t grows by this factor
-_TIE = 1e-4  # scores this near count as equal, so that the rounding of another schedule seldom changes a choice
+_TIE = 1e-4  # scores this close count as equal, so that the rounding of another schedule seldom changes a choice
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -94,12 +95,12 @@ class StoppingRule(Ingredient, abc.ABC):
 
     @property
     def allowed_loss(self) -> Number:
-        """How far below the best mean that of the answer may lie without being wrong, in the MDP's units."""
+        """How far the answer's mean may be below the best mean without the answer being wrong, in the MDP's units."""
         return 0.0
 
 
 class LastArmLeft(StoppingRule):
-    """It makes no test, so the learner stops when its sampling rule has eliminated all arms but one."""
+    """A rule that beats no arm, so the learner stops when its sampling rule has eliminated all arms but one."""
 
     def __call__(self, arms: Candidates) -> jax.Array:
         return jnp.zeros_like(arms.live)
@@ -176,7 +177,7 @@ class ConfidenceBounds(WithThreshold):
 
 
 class RacingBounds(ConfidenceBounds):
-    """The same with the smaller proved β of KL-Racing, log(11.1 A N^1.1 / δ)."""
+    """`ConfidenceBounds` with the smaller proved β of KL-Racing, log(11.1 A N^1.1 / δ)."""
 
     def proved_threshold(self, arms: Candidates) -> jax.Array:
         return jnp.log(11.1 * arms.mask.sum() / self.delta) + 1.1 * jnp.log(arms.pulls)
@@ -198,17 +199,17 @@ class SamplingRule(Ingredient, abc.ABC):
         """[] one arm, or [A] booleans for several, which are pulled once each in a random order."""
 
     def init_memory(self, arms: Arms) -> Any:
-        """What the rule finds in `arms.memory` at the end of the first round."""
+        """The initial memory, which the rule finds in `arms.memory` at the end of the first round."""
         return None
 
     def update(self, arms: Candidates, beaten: jax.Array) -> Candidates:
-        """The arms with a new `memory`, or with fewer that are `live`, given those that the leader has beaten."""
+        """Return `arms` with a new `memory` or fewer `live` arms. `beaten` marks those that the leader has beaten."""
         return arms
 
 
 class _Target(NamedTuple):
     shares: jax.Array
-    due: jax.Array  # the t at which they are computed anew
+    due: jax.Array  # the t at which the shares are computed anew
 
 
 class Tracking(SamplingRule):
@@ -254,11 +255,12 @@ class LeaderAndChallenger(SamplingRule):
 class Racing(SamplingRule):
     """Pull every live arm, and eliminate the worst of those that the leader has beaten.
 
-    Give its stopping rule no ε. Each of several leaders in turn could be worse than the last by that much.
+    Use it with a stopping rule whose ε is 0. Otherwise each new leader could be worse than the last by ε, and these
+    losses would add up.
     """
 
     def update(self, arms: Candidates, beaten: jax.Array) -> Candidates:
-        worst = choose_best(arms.key, -arms.means, beaten)  # if none is beaten, this is no arm's number
+        worst = choose_best(arms.key, -arms.means, beaten)  # if none is beaten, this is A, which matches no arm
         return arms.replace(live=arms.live & (jnp.arange(len(beaten)) != worst))
 
     def __call__(self, arms: Candidates) -> jax.Array:
@@ -286,9 +288,10 @@ class Halving(SamplingRule):
 
         def halved() -> tuple[jax.Array, _Phase]:
             sums = arms.means * arms.pulls
-            earned, luck = sums - arms.memory.sums, bits.bits_at(bits.as_words(arms.key), jnp.arange(len(sums)))[0]
+            earned = sums - arms.memory.sums
+            tie_breaker = bits.bits_at(bits.as_words(arms.key), jnp.arange(len(sums)))[0]
             is_above = (earned[None] > earned[:, None]) | (
-                (earned[None] == earned[:, None]) & (luck[None] > luck[:, None])
+                (earned[None] == earned[:, None]) & (tie_breaker[None] > tie_breaker[:, None])
             )
             return arms.live & (2 * (is_above & arms.live[None]).sum(-1) < live), _Phase(pulls, sums)
 

@@ -35,9 +35,9 @@ class Backup:
     The arrays are [S, A] in a plan, and hold one state or one pair in a learner that updates at each step.
 
     Attributes:
-        experience: that of the whole run, with its sizes, its time and what the learner was told.
+        experience: the `Experience` of the whole run, with its sizes, its time and what the learner was told.
         samples: the number of samples behind each estimate, as floats of at least 1.
-        reward_mean, reward_variance: those of the rewards in the samples.
+        reward_mean, reward_variance: the mean and the variance of the rewards in the samples.
         value_variance: the variance of the next state's value over the samples.
         length, steps_left: [] H, and the steps left in the episode, this one included. In `eb_ssp` both are its B.
         more: further attributes, which only some learners have. `ucbvi` has the `stage`, the estimated `rows` and
@@ -106,7 +106,7 @@ class RLSVIPaper(Bonus):
 
 
 class TheoremBonus(Bonus, WithRadius):
-    """A bonus whose theorem fails with probability δ. The docstring of the learner that it is named after states it."""
+    """A bonus whose theorem fails with probability δ. Each formula is in the docstring of the bonus's learner."""
 
     knows: ClassVar[tuple[str, ...]] = ("horizon",)
 

@@ -1,4 +1,4 @@
-"""Random choices that are cheap enough for every step. They use a key's own bits, so a key serves only one choice."""
+"""Random choices that are cheap enough for every step. Each uses a key's bits directly, so never reuse the key."""
 
 import jax
 import jax.numpy as jnp
@@ -35,13 +35,13 @@ def choose_best(key: jax.Array, scores: jax.Array, mask: jax.Array, tolerance: j
 
     if scores.ndim > 1 or len(scores) <= _FEW_ACTIONS:
         return among_ties()
-    # The next step waits for the choice, so the usual case, with no tie and no NaN, takes the shortest way.
+    # The next step waits for this choice, so the usual case, with no tie and no NaN, skips the random draw.
     scores = lax.optimization_barrier(scores)
-    leader, top = (jnp.argmax(scores), scores.max()) if len(scores) > _UNROLLED else _leader(scores)
+    leader, top = (jnp.argmax(scores), scores.max()) if len(scores) > _UNROLLED else _argmax_and_max(scores)
     return lax.cond((scores < top - tolerance).sum() == len(scores) - 1, lambda: leader, among_ties)
 
 
-def _leader(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _argmax_and_max(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
     leader, top = jnp.zeros((), int), scores[0]
     for index in range(1, len(scores)):
         leader, top = jnp.where(scores[index] > top, index, leader), jnp.where(scores[index] > top, scores[index], top)
@@ -56,7 +56,7 @@ def _draw(word: jax.Array, weights: jax.Array) -> jax.Array:
         point = bits.to_unit(word) * totals[-1]
         return jnp.asarray(sum((~(point < total)).astype(int) for total in totals))
     cumulative = jnp.cumsum(weights.astype(float), -1)
-    # A long cumulative sum need not be monotone, so look for the first positive weight past the point.
+    # Rounding can make a long cumulative sum non-monotone, so look for the first positive weight past the point.
     past = (weights > 0) & (bits.to_unit(word)[..., None] * cumulative[..., -1:] < cumulative)
     last = weights.shape[-1] - 1 - (weights > 0)[..., ::-1].argmax(-1)
     return jnp.where(past.any(-1), past.argmax(-1), jnp.where(cumulative[..., -1] > 0, last, weights.shape[-1]))

@@ -1,4 +1,4 @@
-"""A run's history as integer counts, which gather no rounding errors. Experience and regret are derived from them."""
+"""A run's history as integer counts, which have no rounding errors. Experience and regret are derived from them."""
 
 from typing import Any, NamedTuple, Self
 
@@ -17,12 +17,12 @@ _PADDED = Layout()
 
 
 class Outcome(NamedTuple):
-    """What one step drew. Rewards are on the scale [0, 1], except `earned`, which is in the MDP's units.
+    """The result of one step. Rewards are on the scale [0, 1], except `earned`, which is in the MDP's units.
 
     Attributes:
         slot: which of the pair's slots was drawn.
         paid: for a Bernoulli reward, 1 or 0.
-        deviation: for any other random reward, the reward less its slot's mean.
+        deviation: for any other random reward, the reward minus its slot's mean.
     """
 
     slot: jax.Array
@@ -42,11 +42,11 @@ class Counts(PyTree):
         visits: [S, A] plays of each pair.
         outcomes: draws of each slot. With Bernoulli rewards a last axis tells the unpaid from the paid.
         sums: with other random rewards, two `RunningSum`s for each slot: of their deviations from the centre, and of
-            the squares of those. They share one table, since XLA would copy tables that are written from each other.
+            the squares of those. They share one table, since XLA would copy two tables that are updated together.
         first_rewards: the centres, where no MDP gives the slots' mean rewards.
-        rewards: "constant", "bernoulli", "noisy" or "discrete" in each slot, or "arbitrary". For the last two, the
-            first sum is of the rewards themselves. Two pairs with the same history then have exactly the same mean, so
-            that their tie is broken at random.
+        rewards: the kind of reward that each slot pays: "constant", "bernoulli", "noisy", "discrete" or "arbitrary".
+            For the last two kinds, the first sum is of the rewards themselves. Two pairs with the same history then
+            have exactly the same mean, so that their tie is broken at random.
     """
 
     visits: jax.Array
@@ -88,7 +88,7 @@ class Counts(PyTree):
         entry = slot if outcome.paid is None else (*slot, outcome.paid)
         # This is read before the update, since reading it afterwards would make a kernel copy the table.
         is_first = self.first_rewards is not None and read(self.outcomes, *slot) == 0
-        counts = self.replace(  # the fast loop may leave out either table
+        counts = self.replace(  # either table may be None in the loop of committed steps
             visits=jax.tree.map(lambda table: add_at(table, *phase, state, action, by=times), self.visits),
             outcomes=jax.tree.map(lambda table: add_at(table, *entry, by=times), self.outcomes),
         )
@@ -103,7 +103,7 @@ class Counts(PyTree):
         return counts.replace(sums=write(self.sums, *slot, value=added(read(self.sums, *slot), *amounts)))
 
     def reward_sums(self, centres: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """For each slot, the sums of the rewards, of their deviations from the centres, and of the squares of those."""
+        """Three sums for each slot: of its rewards, of their deviations from its centre, and of those squared."""
         at_centres = self.moves * centres
         if self.sums is None:
             return at_centres, jnp.zeros(()), jnp.zeros(())

@@ -27,7 +27,7 @@ class EpochRule(Ingredient, abc.ABC):
 
     looks_back = False  # whether `is_over` gets the pair just played, in place of the pair about to be played
 
-    steps_per_block = 32  # a hint for speed alone: lower it if epochs last only a few steps
+    steps_per_block = 32  # this affects only speed: lower it if epochs last a few steps
 
     @abc.abstractmethod
     def begin(self, experience: Experience, previous: Any) -> Any:
@@ -35,7 +35,10 @@ class EpochRule(Ingredient, abc.ABC):
 
     @abc.abstractmethod
     def is_over(self, limits: Any, experience: Experience, state: jax.Array, action: jax.Array) -> jax.Array:
-        """[] whether the epoch ends before this pair is played again. It runs at every step: read single entries."""
+        """[] whether the epoch ends before this pair is played again.
+
+        This runs at every step, so read single entries and not whole tables.
+        """
 
 
 class CountingRule(EpochRule):

@@ -22,7 +22,7 @@ class Known(PyTree):
     def select(cls, knows: tuple[str, ...], everything: dict[str, jax.Array | Rows]) -> "Known":
         return cls({fact: everything[one_of("fact in `knows`", fact, FACTS)] for fact in knows})
 
-    def _get(self, fact: str):  # type: ignore[no-untyped-def]
+    def _fact(self, fact: str):  # type: ignore[no-untyped-def]
         if fact not in self.facts:
             raise ValueError(f"the learner was not told the {fact}: add {fact!r} to its `knows`")
         return self.facts[fact]
@@ -30,46 +30,46 @@ class Known(PyTree):
     @property
     def horizon(self) -> jax.Array:
         """[] the length of the run."""
-        return self._get("horizon")
+        return self._fact("horizon")
 
     @property
     def reward_range(self) -> jax.Array:
         """[2] the rewards that 0 and 1 stand for, in the MDP's own units."""
-        return self._get("reward_range")
+        return self._fact("reward_range")
 
     @property
     def noise(self) -> jax.Array:
         """[] the sub-Gaussian scale of unbounded rewards, as a share of the range. It is 0 if they stay within it."""
-        return self._get("noise")
+        return self._fact("noise")
 
     @property
     def rewards(self) -> jax.Array:
         """[S, A] the true mean rewards, rescaled to [0, 1]."""
-        return self._get("rewards")
+        return self._fact("rewards")
 
     @property
     def rewards_by_stage(self) -> jax.Array:
         """[H, S, A] the `rewards` of each stage of an `Episodic`. In other settings the first axis goes over phases."""
-        return self._get("rewards_by_stage")
+        return self._fact("rewards_by_stage")
 
     @property
     def start(self) -> jax.Array:
-        """[S] the distribution of the first state, and of that of each episode."""
-        return self._get("start")
+        """[S] the distribution of the first state of the run, and of each episode."""
+        return self._fact("start")
 
     @property
     def support(self) -> Rows:
         """[S, A, W] the uniform distribution on the possible successors of each pair."""
-        return self._get("support")
+        return self._fact("support")
 
     @property
     def transitions(self) -> Rows:
         """[S, A, W] the true transitions."""
-        return self._get("transitions")
+        return self._fact("transitions")
 
 
 class Transition(NamedTuple):
-    """One step. A learner gets its reward rescaled to [0, 1], and a measure in the MDP's units."""
+    """One step. A learner gets the reward rescaled to [0, 1], and a measure gets it in the MDP's units."""
 
     state: jax.Array
     action: jax.Array
@@ -80,24 +80,25 @@ class Transition(NamedTuple):
 class Experience(PyTree):
     """The statistics of a run so far. Rewards are rescaled from the MDP's reward range to [0, 1].
 
-    The engine keeps them, in integers, and a field that a learner does not read is never computed.
+    The engine derives them from integer counts, and never computes a field that the learner does not read.
 
     Attributes:
         steps: [] the number of steps taken.
         state: [] the current state.
         mask: [S, A] which actions exist.
         visits: [S, A] how often each pair was played: N(s, a).
-        successors: [S, A, W] the states that each pair was seen to lead to. Slots not seen yet hold 0.
+        successors: [S, A, W] the states that each pair was seen to lead to, one in each of its W slots. Slots not seen
+            yet hold 0.
         moves: [S, A, W] how often each slot was seen.
         reward_mean: [S, A] the mean of the rewards seen, or 0 before the first.
-        reward_variance: [S, A] their variance, divided by N.
-        move_reward_mean, move_reward_variance: [S, A, W] the same two for each slot, or 0 for one not seen yet.
+        reward_variance: [S, A] their variance, with N and not N − 1 as the divisor.
+        move_reward_mean, move_reward_variance: [S, A, W] that mean and variance for each slot, or 0 if it is unseen.
         known: what the learner was told.
         episode_start: [] the number of steps before the current episode. A continuing task is one long episode.
         episodes: [] the number of episodes that have ended, or None in a continuing task.
         terminal: [S] which states end an episode, or None if none does.
-        zero_reward: [] if there are terminal states, where a reward of 0 lies on the scale [0, 1]. An episode that has
-            ended earns this at each step that is left.
+        zero_reward: [] a reward of 0 after the rescaling to [0, 1], or None without terminal states. An episode that
+            has ended earns this at each step that is left.
 
     >>> import jaxregret as rg
     >>> import jax
@@ -136,7 +137,7 @@ class Experience(PyTree):
 
     @property
     def time(self) -> jax.Array:
-        """[] the t of the papers, which counts from 1, as a float so that its powers cannot wrap."""
+        """[] the t of the papers, which counts from 1, as a float so that its powers cannot overflow."""
         return self.steps.astype(float) + 1
 
     @property
@@ -176,7 +177,7 @@ class Experience(PyTree):
 
     @property
     def key(self) -> jax.Array:
-        """In `observe` and `should_replan`, a fresh key for the step just taken. It is independent of that of `act`."""
+        """A fresh key for the step just taken, in `observe` and `should_replan`. It is independent of `act`'s key."""
         if self._action_key is None:
             raise ValueError("experience.key is for observe and should_replan; plan and act are given a key")
         return bits.as_key(jnp.stack(bits.threefry(self._action_key, bits.TOTAL - 1, 0)))

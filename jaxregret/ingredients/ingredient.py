@@ -19,7 +19,7 @@ class Ingredient(PyTree):
 
     @property
     def knows(self) -> tuple[str, ...]:
-        """The facts that it reads from `experience.known`: by default, those that its own parts read."""
+        """The facts that the ingredient reads from `experience.known`: by default, all those that its parts read."""
         return tuple(sorted({fact for part in _parts(self) for fact in part.knows}))
 
     @property
@@ -81,5 +81,5 @@ class WithMemory(Ingredient, abc.ABC):
     def update_memory(self, experience: Experience, plan: Any) -> Any:
         """The next memory. It is called at the start of each epoch, just before the ingredient is used.
 
-        An epoch rule gets the new `Plan`. The others get the one before, which at first is all zeros.
+        An epoch rule gets the new `Plan`. Any other ingredient gets the previous plan, which at first is all zeros.
         """

@@ -1,7 +1,7 @@
 """Features of the pairs of a finite MDP, and ridge regression on them from the counts.
 
-With M = λ I + Σ φ φ' over the steps so far, float32 loses λ beside ten million samples, and M can cease to be
-invertible. So M is never formed. Everything works with a square root, which needs half as many digits.
+Let M = λ I + Σ φ φ' over the steps so far. After ten million samples, float32 rounds λ away, and M can cease to be
+invertible. So M is never formed. Everything works with a matrix square root, which needs half as many digits.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from jaxregret.ingredients.experience import Experience
 
 Features: TypeAlias = ArrayLike | Sequence[Any] | str
 
-_LONGEST = 1 + 1e-4  # a unit vector passes if it was typed with four decimals
+_MAX_NORM = 1 + 1e-4  # a unit vector passes if it was typed with four decimals
 
 
 def checked_features(features: Features) -> jax.Array | str:
@@ -38,7 +38,7 @@ def checked_features(features: Features) -> jax.Array | str:
         )
     table = given.reshape(-1, *given.shape[-2:])
     if is_traced(table):
-        return table * jnp.where(((table**2).sum(-1) <= _LONGEST**2).all(), 1, jnp.nan)
+        return table * jnp.where(((table**2).sum(-1) <= _MAX_NORM**2).all(), 1, jnp.nan)
 
     def place(state: Any, action: Any) -> str:
         return f"the features of {f'state {state}, ' * (given.ndim == 3)}action {action}"
@@ -46,7 +46,7 @@ def checked_features(features: Features) -> jax.Array | str:
     if not np.isfinite(table).all():
         at = tuple(np.argwhere(~np.isfinite(table))[0])
         raise ValueError(f"{place(*at[:2])} hold {table[at]}: all must be finite, so give a missing action zeros")
-    if (norms := np.hypot.reduce(abs(table), -1)).max() > _LONGEST:
+    if (norms := np.hypot.reduce(abs(table), -1)).max() > _MAX_NORM:
         raise ValueError(
             f"{place(*np.unravel_index(norms.argmax(), norms.shape))} have the norm {norms.max():.6g}, and none may "
             "be above 1: divide all the features by that number"
@@ -77,15 +77,15 @@ def feature_table(features: jax.Array | str, experience: Experience) -> jax.Arra
 
 
 def dot(left: jax.Array, right: jax.Array) -> jax.Array:
-    """A product of matrices with all the digits of its floats, some of which a GPU would drop."""
+    """A matrix product at full precision. By default a GPU would drop some digits of the floats."""
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
 class Design(NamedTuple):
-    """The features in coordinates in which M is the identity. The penalty counts as d more pairs, with λ visits each.
+    """The whitened features, for which M is the identity. The ridge penalty acts as d more pairs of λ visits each.
 
     Attributes:
-        basis: [d, S·A + d] W' φ for each of those, where W W' is the inverse of M. The last d columns are W'.
+        basis: [d, S·A + d] W' φ for each of these pairs, where W W' is the inverse of M. The last d columns are W'.
         weights: [S·A + d] their visits.
         log_det: [] log det(M / λ).
     """
@@ -96,7 +96,7 @@ class Design(NamedTuple):
 
     @classmethod
     def of(cls, features: jax.Array, visits: jax.Array, regularization: Number) -> Self:
-        """Compute it from the features and the visits, by the modified Gram–Schmidt method, in O((S A + d) d²)."""
+        """Whiten the features, given their visits, by the modified Gram–Schmidt method, in O((S A + d) d²)."""
         size = features.shape[-1]
         weights = jnp.concatenate([visits.ravel().astype(float), jnp.full(size, regularization, float)])
         order = jnp.arange(size)
@@ -120,7 +120,7 @@ class Design(NamedTuple):
         """The [S·A] fitted values and the [d] estimate θ, given the [S, A] mean target of each pair."""
         size = len(self.basis)
 
-        # The rows are projected out one by one. Rounding leaves them a little skew, which one product would magnify.
+        # Rounding leaves the rows not quite orthogonal. One product would magnify that, so project them out in turn.
         def project_out(residual: jax.Array, row: jax.Array) -> tuple[jax.Array, None]:
             return residual - dot(row, self.weights * residual) * row, None
 

@@ -1,6 +1,7 @@
 """Rows of transitions, and how their slots are laid out. No other file knows that there is more than one layout.
 
-Everyone else sees [S, A, W] tables, padded to the widest row. Two kinds of MDP are too slow in that form:
+A row lists the successors of one pair, and a slot is one place in that list. All other code sees [S, A, W] tables,
+padded to the widest row. Two kinds of MDP are too slow in that form:
 
 - If a few rows are far wider than the rest, as Taxi's restarts are, a run stores only the slots that exist. Its tables
   are then one long row: the first few slots of every pair, followed by all the slots of each wide pair.
@@ -55,7 +56,8 @@ class Layout(PyTree):
 
     Attributes:
         wide_rows: [S, A] the place of each pair among the wide ones, or −1.
-        slot_of: [..., S] for each wide row, where its slot for each state is among the slots of all wide rows, or −1.
+        slot_of: [..., S] for each wide row and each state, the index of that state's slot among the slots of all wide
+            rows, or −1 if the row has none.
         width: W, if the stored tables are not padded to it.
     """
 
@@ -141,7 +143,7 @@ class Layout(PyTree):
         return padded if self.slot_of is None else padded._with_blocks(blocks)
 
     def split(self, table: jax.Array) -> tuple[jax.Array, ...]:
-        """Split an [S, A] table into one for each block: first that of the wide pairs, and then that of all pairs."""
+        """Split an [S, A] table into one for each block: first for the wide pairs, and then for all pairs."""
         if self.wide is None:
             return (table,)
         table = jnp.broadcast_to(table, self.wide_rows.shape)
@@ -179,11 +181,11 @@ class Blocks(PyTree):
 
     @property
     def is_whole(self) -> bool:
-        """Whether the one block is the padded rows themselves."""
+        """Whether there is only one block, which holds the padded rows as they are."""
         return self.layout.slot_of is None
 
     def map(self, function: Callable[..., Any], *others: Any) -> "Blocks":
-        """`function(part, *others)` for each block. The others are [S, A] tables, `Rows` or `Blocks`."""
+        """Call `function(part, *others)` for each block. The others are [S, A] tables, `Rows` or `Blocks`."""
 
         def split(other: Any) -> tuple[Any, ...]:
             if isinstance(other, Rows):
@@ -193,7 +195,7 @@ class Blocks(PyTree):
         return self.replace(parts=tuple(map(function, self.parts, *map(split, others))))
 
     def joined(self) -> jax.Array:
-        """The [S, A] table of which these are the blocks."""
+        """Join the parts, which must be arrays, into one [S, A] table."""
         return self.layout.joined(*self.parts)
 
 
@@ -205,8 +207,8 @@ class _Lists(NamedTuple):
 class Rows(_Lists):
     """Transition probabilities as two [S, A, W] tables: `successors` and `probabilities`. Padding has probability 0.
 
-    The rows of `experience.empirical` also know a faster layout if there is one, so a region around them is as fast
-    as the built-in ones. Rows that you build yourself are planned with as they are.
+    The rows of `experience.empirical` also carry a faster layout if there is one, so a region around them is as fast
+    as the built-in ones. Rows that you build yourself stay in the padded form.
 
     >>> import jaxregret as rg
     >>> river = rg.envs.riverswim(6)

@@ -1,4 +1,4 @@
-"""The parts of a model-free learner: a target, an exploring rule and a step size. All values are in the MDP's units."""
+"""The parts of a model-free learner: a target, an exploration rule and a step size. Values are in the MDP's units."""
 
 import abc
 from typing import ClassVar, NamedTuple
@@ -14,7 +14,7 @@ from jaxregret.ingredients.ingredient import Ingredient
 
 
 def in_reward_units(experience: Experience, reward: jax.Array) -> jax.Array:
-    """A reward on the learner's scale [0, 1] in the MDP's own units, for a learner that knows the "reward_range".
+    """Convert a reward from the scale [0, 1] to the MDP's own units. The learner needs "reward_range" in its `knows`.
 
     A reward of 0 comes back as exactly 0. Its rounding error would otherwise break the ties of values that start at 0.
 
@@ -38,14 +38,14 @@ def softmax(scores: jax.Array, mask: jax.Array) -> jax.Array:
 
 
 class Lookahead(NamedTuple):
-    """What a `Target` sees of the state that a step led to, before that step's update. It pays only for what it reads.
+    """What a `Target` sees of the state that a step led to, before that step's update. Unread fields cost nothing.
 
     Attributes:
         values: [A] the state's action values, in the table that is being updated.
         other_values: [A] the same in the other table, if the target has two.
         mask: [A] which actions exist.
         policy: [A] the probabilities with which the learner explores there.
-        action: [] a draw from those.
+        action: [] an action drawn from `policy`.
         key: a fresh key.
     """
 
@@ -193,4 +193,4 @@ class PolynomialStep(StepSize):
     power: Number = 1.0
 
     def __call__(self, visits: jax.Array) -> jax.Array:
-        return self.rate * jnp.exp(-self.power * jnp.log(visits))  # a kernel would leave a power to a library
+        return self.rate * jnp.exp(-self.power * jnp.log(visits))  # a kernel would need a library call for **

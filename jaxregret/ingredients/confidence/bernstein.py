@@ -27,14 +27,14 @@ class BernsteinBox(ConfidenceSet, WithRadius):
     """UCRL2B's set: |p − p̂| ≤ scale·(2 √(p̂ (1 − p̂) L / N) + 6 L / N) for each entry, with L = log(6 S A N / δ)."""
 
     def __call__(self, experience: Experience) -> Region:
-        return _box(experience, _bernstein(experience, self.delta), self.scale)
+        return _box(experience, _bernstein_terms(experience, self.delta), self.scale)
 
 
 class BernsteinRewards(RewardInterval):
     """UCRL2B's bound: r̂ plus the radius of `BernsteinBox` at the rewards' empirical variance, at most 1."""
 
     def _radius(self, experience: Experience) -> jax.Array:
-        return _reward_radius(experience, *_bernstein(experience, self.delta))
+        return _reward_radius(experience, *_bernstein_terms(experience, self.delta))
 
 
 class MaurerPontilBox(ConfidenceSet, WithRadius):
@@ -51,7 +51,7 @@ class MaurerPontilRewards(RewardInterval):
         return _reward_radius(experience, *maurer_pontil(experience, self.delta))
 
 
-def _bernstein(experience: Experience, delta: Number) -> Terms:
+def _bernstein_terms(experience: Experience, delta: Number) -> Terms:
     rate = log_over(6 * experience.mask.size * experience.samples, delta) / experience.samples
     return 4 * rate, 6 * rate
 
@@ -77,7 +77,7 @@ def _reward_radius(experience: Experience, factor: jax.Array, offset: jax.Array)
 
 
 _ETA = 1.12
-_HALVINGS = 16  # an interval comes out too wide by at most 2**-16 of Bernstein's
+_HALVINGS = 16  # an interval comes out too wide by at most 2**-16 of the Bernstein interval
 
 
 class PeelingBox(ConfidenceSet, WithRadius):
@@ -103,13 +103,15 @@ class PeelingBox(ConfidenceSet, WithRadius):
     presume_deterministic: bool = False
 
     def __call__(self, experience: Experience) -> Region:
-        return Box._of_rows(self._around, experience._observed, experience.visits, *_peeling(experience, self.delta))
+        return Box._of_rows(
+            self._box_around, experience._observed, experience.visits, *_peeling_terms(experience, self.delta)
+        )
 
-    def _around(self, observed: Rows, visits: jax.Array, rate: jax.Array, beta: jax.Array) -> Box:
+    def _box_around(self, observed: Rows, visits: jax.Array, rate: jax.Array, beta: jax.Array) -> Box:
         center = observed.divided_by(samples := jnp.maximum(visits, 1).astype(float))
         # One more slot stands for the states not seen.
         frequencies = jnp.pad(center.probabilities, [(0, 0), (0, 0), (0, 1)])
-        below, above = self.scale * _reaches(frequencies, rate[..., None], beta[..., None])
+        below, above = self.scale * _distances_to_ends(frequencies, rate[..., None], beta[..., None])
         is_presumed = self.presume_deterministic & (observed.probabilities.max(-1) == visits)
         below = jnp.minimum(below, jnp.where(is_presumed, -jnp.expm1(-math.log(2) / samples), 1)[..., None])
         return Box.within(center, below[..., :-1], above[..., :-1], above[..., -1])
@@ -119,11 +121,11 @@ class PeelingRewards(RewardInterval):
     """UCRL3's bound: r̂ + scale·min(β / 2, √(2 v̂ ℓ / n) + 7 ℓ / (3 n)), at most 1, with the ℓ and β of `PeelingBox`."""
 
     def _radius(self, experience: Experience) -> jax.Array:
-        rate, beta = _peeling(experience, self.delta)
+        rate, beta = _peeling_terms(experience, self.delta)
         return jnp.minimum(beta / 2, jnp.sqrt(2 * experience.reward_variance * rate) + 7 / 3 * rate)
 
 
-def _peeling(experience: Experience, delta: Number) -> tuple[jax.Array, jax.Array]:
+def _peeling_terms(experience: Experience, delta: Number) -> tuple[jax.Array, jax.Array]:
     """The [S, A] tables ℓ / n and β, as defined in `PeelingBox`."""
     n, confidence = experience.samples, log_over(3.0 * experience.mask.size * (1 + experience.num_states), delta)
     peels = jnp.log(n) / math.log(_ETA)
@@ -132,11 +134,11 @@ def _peeling(experience: Experience, delta: Number) -> tuple[jax.Array, jax.Arra
 
 
 class _Bisection(NamedTuple):
-    reach: jax.Array
+    reach: jax.Array  # the distance from p̂ to the end of its interval
     step: Any  # the next move, as a share of the widest reach
 
 
-def _reaches(frequency: jax.Array, rate: jax.Array, beta: jax.Array) -> jax.Array:
+def _distances_to_ends(frequency: jax.Array, rate: jax.Array, beta: jax.Array) -> jax.Array:
     """[2, ...] how far below and how far above its frequency a plausible probability can lie."""
     shape = 2, *frequency.shape
     sides = (jnp.arange(2) == 1).reshape(2, *[1] * frequency.ndim)

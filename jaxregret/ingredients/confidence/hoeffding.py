@@ -56,7 +56,7 @@ class HoeffdingRewards(RewardInterval):
 class SubGaussianRewards(HoeffdingRewards):
     """UCRL2's bound for σ-sub-Gaussian noise, σ being a share of the reward range: its radius times 2 σ.
 
-    A reward within the range is 1/2-sub-Gaussian, and normal noise is so for its standard deviation.
+    A reward within the range has σ = 1/2. For normal noise, σ is the standard deviation.
     """
 
     sigma: Number = 0.5

@@ -26,7 +26,7 @@ class DirichletPosterior(ConfidenceSet):
     `draw` returns a sample from it, and calling it returns its mean.
 
     Attributes:
-        prior: the prior's count for each successor, or "1/S" for a count of 1 in all.
+        prior: the prior's count for each successor, or "1/S" for counts that sum to 1.
         scale: each observation counts 1 / scale² times, which makes the posterior about `scale` times as wide.
     """
 
@@ -52,7 +52,7 @@ class DirichletPosterior(ConfidenceSet):
         counts, states = self._counts(experience), experience.num_states
         if states <= NARROW:
             return _DensePoint.of(rows(key, counts))
-        # A state at a time, the arrays are small enough for a native kernel, and few draws wait for a rejected one.
+        # Drawing one state at a time keeps the arrays small enough for a kernel, and a rejection delays few draws.
         each = bits.as_key(bits.streams(bits.as_words(key), states)), counts
         return _DensePoint.of(lax.map(lambda pair: rows(*pair), each))
 
@@ -110,7 +110,7 @@ class _Columns(Region):
 
 
 class _Rejection(NamedTuple):
-    found: jax.Array  # NaN where no draw has passed yet. With a second array for that, XLA would do all the work twice.
+    found: jax.Array  # NaN where no draw has passed yet. A separate mask would make XLA do all the work twice.
     trial: Any
 
 

@@ -48,7 +48,7 @@ class BackwardInduction(Planner):
         )
 
     def greedy_plan(self, q: jax.Array, experience: Experience, key: jax.Array | None = None) -> Plan:
-        """The policy and the values of [H, S, A] action values. The key breaks ties, or without one the time does."""
+        """The policy and the values of [H, S, A] action values. The key breaks ties, and defaults to the step count."""
         key = bits.as_key(jnp.full(2, experience.steps).astype(jnp.uint32)) if key is None else key
         policy = greedy(key, q.reshape(-1, experience.num_actions)).reshape(len(q), -1)
         return Plan(policy, values=jax.vmap(partial(unless_ended, experience))(q.max(-1), jnp.arange(len(q)) - 1))
@@ -76,7 +76,7 @@ def unless_ended(experience: Experience, values: jax.Array, stage: jax.Array, *s
 
 
 def unless_ended_at_zero(experience: Experience, values: jax.Array) -> jax.Array:
-    """Set the [S] values of the terminal states to 0. This suits errors, and returns in the MDP's units."""
+    """Set the [S] values of the terminal states to 0. Use it for error bounds, or for returns in the MDP's units."""
     return values if experience.terminal is None else jnp.where(experience.terminal, 0, values)
 
 
@@ -86,7 +86,7 @@ def greedy(key: jax.Array, q: jax.Array) -> jax.Array:
 
 
 def rounding_of(q: jax.Array) -> jax.Array:
-    """How far below the best action's value that of another may lie, and still tie with it."""
+    """The tolerance for ties: how far an action's value may be below the best value and still count as equal."""
     return 4 * jnp.finfo(q.dtype).eps * abs(q.max(-1, keepdims=True))
 
 
@@ -109,7 +109,7 @@ class Costs(NamedTuple):
 class ShortestPathIteration(Planner):
     """The planner for `ShortestPath`: iterate V ← min_a [c + min_q q·V] from V = 0, with V = 0 at the goal.
 
-    A step costs 1 less its reward. One that seems free is charged t^(−1/3), or the policy could circle for ever. The
+    A step costs 1 minus its reward. One that seems free is charged t^(−1/3), or the policy could cycle for ever. The
     iteration stops once no value changes by more than precision·c_min / t. `least_costs` takes any other backup.
     """
 
@@ -146,5 +146,5 @@ class ShortestPathIteration(Planner):
             return ~last.converged & (last.sweeps < self.max_sweeps) & ~jnp.isnan(last.values).any()
 
         found = lax.while_loop(unfinished, sweep, Costs(jnp.zeros(len(mask)), jnp.zeros(mask.shape), False, 0))
-        # A traced path was not checked for positive rewards, which are no costs.
+        # Positive rewards are not valid costs. A traced problem cannot be refused for them, so report no convergence.
         return found._replace(converged=found.converged & jnp.isclose(experience.zero_reward, 1))

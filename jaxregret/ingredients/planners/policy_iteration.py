@@ -16,7 +16,7 @@ from jaxregret.ingredients.planners.protocol import Plan, Planner
 from jaxregret.ingredients.planners.value_iteration import ExtendedValueIteration
 from jaxregret.ingredients.regions.region import Region
 
-_TOO_DOUBTFUL = 1e-3  # an advantage with a larger rounding error is not known to be a tie
+_MAX_ERROR_OF_A_TIE = 1e-3  # an advantage with a larger rounding error is not known to be a tie
 
 
 class _Choice(NamedTuple):
@@ -49,7 +49,7 @@ class ExtendedPolicyIteration(Planner):
 
     def __call__(self, rewards: jax.Array, region: Region, experience: Experience, key: jax.Array) -> Plan:
         mask = experience.mask
-        # A few cheap sweeps save most of the rounds.
+        # A first guess from a few cheap sweeps of value iteration saves most of the rounds.
         guess = ExtendedValueIteration(max_sweeps=4 * len(mask))(rewards, region, experience, key)
         last = iterate(rewards, region, mask, guess.policy, guess.values, self.max_rounds)
         bias, policy = last.bias - last.bias.min(), choose_best(key, last.is_best, mask)
@@ -60,7 +60,7 @@ class ExtendedPolicyIteration(Planner):
 def iterate(
     rewards: jax.Array, region: Region, mask: jax.Array, policy: jax.Array, values: jax.Array, max_rounds: int
 ) -> Round:
-    """The last round of policy iteration, from guessed [S] actions and values."""
+    """Run policy iteration from a guess of the [S] actions and values, and return its last round."""
 
     def one_round(last: Round) -> Round:
         choice = last.choice
@@ -113,8 +113,8 @@ def _improve(
     by_gain, by_bias = improved(own, in_gain, gain_error), improved(own, in_bias, bias_error + rounding(abs(excess)))
     option = jnp.where(by_gain.any(), by_gain, by_bias)
     better = _Choice(jnp.where(option == 0, choice.actions, (option - 1) % actions), pick(rows, option))
-    # Where the bias is huge, so is its rounding, and most options have far smaller errors of their own.
+    # A huge bias has a huge rounding error, so use an option's own error where that is smaller, as it mostly is.
     tie = jnp.minimum(rounding(1 + jnp.ptp(bias)) / 2, bias_error + bias_error[:, :1] + rounding(abs(excess)))
-    ties = (in_bias >= in_bias[:, :1] - tie) & (bias_error <= _TOO_DOUBTFUL)
+    ties = (in_bias >= in_bias[:, :1] - tie) & (bias_error <= _MAX_ERROR_OF_A_TIE)
     is_own = choice.actions[:, None] == jnp.arange(actions)[None]
     return better, ~option.any(), is_own | ties[:, 1:].reshape(states, 2, actions).any(1)

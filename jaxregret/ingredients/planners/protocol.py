@@ -22,8 +22,8 @@ class Plan(PyTree):
         gain: [] the reward per step that the planner expects, or None if it plans for episodes.
         values: with a gain, the [S] bias or discounted values, shifted so that the minimum is 0. In `Episodic`, the
             [H, S] reward to come from each stage on. In `ShortestPath`, [S] minus the cost of reaching the goal.
-        converged: [] False if the planner hit its limit.
-        residual: [] the span of the change in its last sweep, or NaN for a planner that does not say.
+        converged: [] False if the planner hit its limit on sweeps or rounds.
+        residual: [] the span of the change in its last sweep, or NaN if the planner does not report it.
     """
 
     policy: jax.Array
@@ -54,7 +54,7 @@ class Planner(Ingredient, abc.ABC):
     def resume(
         self, values: jax.Array, rewards: jax.Array, region: Region, experience: Experience, key: jax.Array
     ) -> Plan:
-        """Plan as a call does, given the values of the previous plan to start from. At first they are 0."""
+        """Plan as `__call__` does, but also get the previous plan's values to start from. At first they are 0."""
         return self(rewards, region, experience, key)
 
 

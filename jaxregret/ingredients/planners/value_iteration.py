@@ -19,7 +19,7 @@ from jaxregret.ingredients.regions.ranking import Ranking, last_true
 from jaxregret.ingredients.regions.region import InBlocks, Region
 from jaxregret.ingredients.rows import Rows
 
-_LEAST_DISCOUNT = 0.999  # with too few sweeps for this, a plan is reported as not converged
+_LEAST_DISCOUNT = 0.999  # if max_sweeps is too small for this discount, the plan is reported as not converged
 
 
 class ExtendedValueIteration(IterativePlanner):
@@ -31,7 +31,7 @@ class ExtendedValueIteration(IterativePlanner):
     Such a draw is solved again with the discount 1 − 20 / max_sweeps, under which the iteration must converge.
 
     Attributes:
-        alpha: below 1 it leaves gains as they are, and stops the iteration from cycling on a periodic model.
+        alpha: the damping α. A value below 1 changes no gain, and stops the iteration from cycling on a periodic model.
         warm_start: start from the values of the previous plan, in place of 0.
         prefer_untried: break ties toward the actions played least. Remaining ties are broken at random.
     """
@@ -93,7 +93,7 @@ class DiscountedValueIteration(IterativePlanner):
     The plan's gain is (1 − γ) times the lowest value. Ties are broken at random.
 
     Attributes:
-        alpha: the share of each step that is taken. At 1, rounding errors can circle a periodic model for ever.
+        alpha: the share of each step that is taken. At 1, rounding errors can cycle for ever in a periodic model.
         warm_start: start from the values of the previous plan, in place of 0.
     """
 
@@ -136,7 +136,8 @@ def value_iteration(
 ) -> Plan:
     """Repeat a backup from [S] values to [S, A] values, until the change has a span below the tolerance.
 
-    It starts from the `initial` values, or from 0. Ties go to the fewest [S, A] `visits`, if given, then to chance.
+    It starts from the `initial` values, or from 0. Ties go to the action with the fewest [S, A] `visits`, if they are
+    given. Remaining ties are broken at random.
     """
     epsilon = jnp.finfo(jnp.result_type(float)).eps
 
@@ -222,7 +223,7 @@ class NearOptimisticSupport(IterativePlanner):
     X starts as the successors seen and the best state. While F(the rest) ≥ min(κ, F(X)), the best of the rest joins
     it. The backup is F(X), which is within κ = slack·span(u)·(successors seen) / (max N)^(2/3) of the box's.
 
-    The sizes of the sets X are chosen anew every 5 sweeps, as in the paper's experiments. Left at that, they often
+    The sizes of the sets X are chosen anew every 5 sweeps, as in the paper's experiments. Those sizes often
     cycle for ever, so after 20 sweeps they may only grow. The iteration starts from the last plan, and stops once the
     change has a span below precision / √t and no X is too small. Ties go to the actions played least.
     """
@@ -232,7 +233,7 @@ class NearOptimisticSupport(IterativePlanner):
     max_sweeps: int = 100_000
 
     def unseen_needed(self, box: Box, values: jax.Array, experience: Experience) -> jax.Array:
-        """[S, A] how many states that a pair has not led to are in its X."""
+        """[S, A] how many unseen successors each pair's set X must contain."""
         intervals, seen, states = box._intervals(), slots_first(experience.moves > 0), len(values)
         span, elsewhere = values.max() - values.min(), box.elsewhere.ravel()
         kappa = self.slack * span * jnp.maximum((experience.moves > 0).sum(-1), 1) / experience.samples.max() ** (2 / 3)
@@ -309,7 +310,7 @@ def _unseen_among(seen: jax.Array, ranking: Ranking, count: jax.Array) -> jax.Ar
 
 
 def _drop_inside(box: Intervals, seen: jax.Array, ranking: Ranking, count: jax.Array) -> jax.Array:
-    """[P] the least drop of the free mass on X, the successors seen and the `count` best states."""
+    """[P] the `Ranking.least_drop` of the free mass within X: the successors seen and the `count` best states."""
     assert box.elsewhere is not None
     extra = jnp.where(seen, box.room - jnp.where(ranking.slot_ranks < count[None], box.elsewhere[None], 0), 0)
     return ranking.least_drop(box.free.ravel(), box.elsewhere, extra, 0, count)

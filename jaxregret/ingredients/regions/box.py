@@ -34,24 +34,24 @@ class Box(Region):
 
     @classmethod
     def around(cls, center: Rows, radius: jax.Array) -> "Box":
-        """Every entry within an [S, A] radius of the centre. A centre of all zeros allows any distribution."""
+        """The box with every entry within an [S, A] radius of the centre. A centre of zeros allows any distribution."""
         return cls._of_rows(lambda rows, each: cls.within(rows, each[..., None], each[..., None], each), center, radius)
 
     @staticmethod
     def _of_rows(make: Callable[..., "Box"], rows: Rows, *tables: jax.Array) -> "Box":
-        """Call `make(rows, *tables)` with [S, A] tables, so that the box is planned with in the layout of the rows."""
+        """The box `make(rows, *tables)` for [S, A] tables. It keeps the fast layout of the rows for planning."""
         blocks = rows.blocks.map(make, *tables)
         box = blocks.parts[0].replace() if blocks.is_whole else make(rows, *tables)
-        vars(box)["_made"] = blocks  # not a field, so that `replace` cannot leave it stale
+        vars(box)["_cached_blocks"] = blocks  # not a field, so that `replace` cannot leave it stale
         return box
 
     @property
     def _blocks(self) -> Blocks:
-        return vars(self).get("_made", Blocks((self,)))
+        return vars(self).get("_cached_blocks", Blocks((self,)))
 
     @classmethod
     def within(cls, center: Rows, below: jax.Array, above: jax.Array, elsewhere: jax.Array) -> "Box":
-        """Each positive entry of the centre may fall by `below` and rise by `above`, which are [S, A, W].
+        """The box in which each positive entry of the centre may fall by [S, A, W] `below` and rise by `above`.
 
         The other entries may rise by [S, A] `elsewhere`. A centre of all zeros allows any distribution.
         """

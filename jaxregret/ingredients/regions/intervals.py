@@ -1,4 +1,4 @@
-"""The form in which boxes and L1 balls are maximised: an interval for each entry, with the slots first."""
+"""The form in which boxes and L1 balls are maximised: an interval for each entry, with slots on the first axis."""
 
 import operator
 

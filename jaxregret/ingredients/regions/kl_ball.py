@@ -72,17 +72,17 @@ def _solve(
     best = jnp.where(seen.any(-1), jnp.where(seen, values, -jnp.inf).max(-1), top)
     drops = jnp.where(seen, best[..., None] - values, 0)
     mean = row_sum(probabilities * drops)
-    # In units of the mean drop nothing overflows. Where the seen values are all alike, the best ν is `top`.
+    # Dividing by the mean drop below the best value avoids overflow. If all seen values are equal, the best ν is `top`.
     is_flat = mean < jnp.finfo(mean.dtype).tiny ** 0.5
     unit = jnp.where(is_flat, 1, mean)
     problem = probabilities, drops / unit[..., None], (top - best) / unit, radius, is_flat
-    gain, y = _differentiable(*_gain_over_mean(*lax.stop_gradient(problem)), *problem)
+    gain, y = _with_derivatives(*_gain_over_mean(*lax.stop_gradient(problem)), *problem)
     gain = jnp.where(is_flat, (best - top) * jnp.expm1(-radius), unit * gain)
     weights = probabilities / jnp.where(is_flat[..., None], 1, y[..., None] + drops / unit[..., None])
     return jnp.minimum(best - mean + jnp.where(radius > 0, gain, 0), top), weights
 
 
-def _differentiable(gain: jax.Array, y: jax.Array, *problem: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _with_derivatives(gain: jax.Array, y: jax.Array, *problem: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The results of `_gain_over_mean` as they are, with derivatives taken at the solution."""
     probabilities, drops, headroom, radius, skip = problem
 
@@ -106,7 +106,7 @@ class _Newton(NamedTuple):
     low: jax.Array
     high: jax.Array
     log_mean: jax.Array  # Σ p log((y + drops) / (y + 1))
-    following: jax.Array  # the y of one more step
+    following: jax.Array  # the y that the next step would reach
     is_open: Any
     steps: Any
 
@@ -152,7 +152,7 @@ def _gain_over_mean(
 
 
 def newton_start(p: jax.Array, room: jax.Array, radius: jax.Array) -> jax.Array:
-    """An upper bound on u = log((1 − p) / (1 − q)) where kl(p, q) = radius, given the room 1 − p."""
+    """An upper bound on u = log((1 − p) / (1 − q)) where kl(p, q) = radius, given `room` = 1 − p."""
     # kl is at least (q − p)² / (2 q), (q − p)² / (2 (1 − p)) and p log p + (1 − p) u.
     reach = jnp.minimum(radius + jnp.sqrt(radius * (radius + 2 * p)), jnp.sqrt(2 * radius * room))
     return jnp.minimum(-jnp.log1p(-jnp.minimum(reach / room, 1)), (radius - p * jnp.log(p)) / room)

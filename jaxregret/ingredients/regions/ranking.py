@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxregret.core.tables import gather, read, slot_sum, write
 
-_RANK_BY_COMPARISON = 512  # up to here, comparing all pairs beats a sort and can stay inside a native kernel
+_RANK_BY_COMPARISON = 512  # up to this many states, comparing all pairs beats a sort and fits in a native kernel
 
 
 def ranked(drops: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -21,9 +21,9 @@ def ranked(drops: jax.Array) -> tuple[jax.Array, jax.Array]:
     if len(drops) > _RANK_BY_COMPARISON:
         order = jnp.argsort(drops)
         return jnp.zeros_like(order).at[order].set(index, unique_indices=True), drops[order]
-    # All pairs are compared, one vector at a time, which a CPU does four times faster than it sums their table.
-    # A loop also makes XLA store the drops. Computed afresh on each side of a comparison, they can round differently,
-    # and the ranks of near ties then fail to be a permutation.
+    # All pairs are compared in a loop, which on a CPU is four times as fast as summing an [S, S] table of comparisons.
+    # The loop also makes XLA store the drops. If XLA computed them afresh on each side of a comparison, they could
+    # round differently, and the ranks of near ties would not be a permutation.
 
     def count(other: jax.Array, ranks: jax.Array) -> jax.Array:
         return ranks + jnp.where(other < index, read(drops, other) <= drops, read(drops, other) < drops)
@@ -69,7 +69,7 @@ class Ranking(NamedTuple):
     def least_drop(
         self, mass: jax.Array, base: jax.Array, extra: jax.Array, first: jax.Array | int, last: jax.Array | int
     ) -> jax.Array:
-        """[P] the least total drop at which `mass` can be placed. What finds no room goes to the worst state.
+        """[P] the least total drop at which `mass` can be placed. Mass that finds no room goes to the worst state.
 
         The optimum fills the states in order of increasing drop, up to some level λ. By duality its value is
         λ·mass − Σ capacity(s)·max(0, λ − drop(s)), and a bisection over ranks finds λ in O(W log S) for each row.

@@ -20,7 +20,7 @@ def slack() -> float:
 
 
 class Leeway(NamedTuple):
-    """For each pair: how far inside its set a row lies, and half of a bound on the set's width in L1."""
+    """How far inside its set each pair's row lies, and half of a bound on that set's width in L1."""
 
     margin: jax.Array
     radius: jax.Array
@@ -51,7 +51,7 @@ class Region(PyTree, abc.ABC):
     def maximizer(self, values: jax.Array) -> jax.Array:
         """[S, A, S] a distribution in each pair's set that attains `maximize`.
 
-        By default it is the derivative of `maximize` in the values (Danskin's theorem), less its rounding errors.
+        By default it is the derivative of `maximize` in the values (Danskin's theorem), with rounding errors set to 0.
         """
         span = values.max() - values.min()
         values = (values - values.min()) / jnp.where(span > 0, span, 1)
