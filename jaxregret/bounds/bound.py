@@ -25,7 +25,8 @@ class Bound:
     """A regret bound: a function `bound(mdp, horizon, **options)`, with attributes that say what it claims.
 
     The horizon is a number or an array. The result has the MDP's batch axes and then the horizon's. An MDP that breaks
-    the bound's assumptions raises a ValueError with the reason. A traced one gives NaN, as do its derivatives.
+    the bound's assumptions raises a ValueError with the reason. If such an MDP is traced, the bound and its derivatives
+    are NaN instead.
 
     Attributes:
         title: a short name, for a legend.
@@ -66,7 +67,7 @@ class Bound:
         if self.side == "upper" and self.quantity != "epochs" and isinstance(model.noise, Noise):
             raise ValueError(f"{self.title} is for rewards within their range, and those of {mdp!r} are unbounded")
 
-        # The derivatives of a NaN must be NaN too, also in numbers that the formula ignored on its way there.
+        # This sum makes a NaN bound's derivatives NaN too, even in numbers of the MDP that the formula does not read.
         anchor = (model.probabilities + model.rewards).reshape(*mdp.batch_shape, -1).sum(-1) + mdp.reward_range.sum(-1)
 
         def at(time: jax.Array) -> jax.Array:

@@ -12,7 +12,9 @@ from jaxregret.settings.episodic import Episodic
 
 def _sizes(mdp: Episodic) -> tuple[float, float, float]:
     if mdp.terminal is not None:
-        raise ValueError("the bound counts episodes, and these may end early, so the horizon does not say how many")
+        raise ValueError(
+            "the bound needs the number of episodes, which the horizon does not give, since episodes may end early here"
+        )
     return float(mdp.length), float(mdp.num_states), float(mdp.num_actions)
 
 
@@ -26,7 +28,7 @@ def ucbvi(mdp: Episodic, horizon: jax.Array, *, bonus: str = "bernstein", delta:
 
     >>> import jaxregret as rg
     >>> river = rg.envs.episodic_riverswim()
-    >>> [bool(rg.bounds.ucbvi(river, horizon) < horizon) for horizon in (1e6, 1e12)]  # when it beats the trivial R T
+    >>> [bool(rg.bounds.ucbvi(river, horizon) < horizon) for horizon in (1e6, 1e12)]  # below the trivial bound R T?
     [False, True]
     """
     length, states, actions = _sizes(mdp)

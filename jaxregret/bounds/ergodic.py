@@ -54,7 +54,7 @@ def auer_ortner(mdp: MDP, horizon: jax.Array, *, epsilon: Number | None = None) 
     applies, unit = assume_kind(mdp, Kind.ERGODIC), reward_unit(mdp)
     gap = gain_gap(mdp, max_policies=0) if epsilon is None else number("epsilon", epsilon, "(0, inf)")
     hitting = at_least_one(worst_hitting_time(mdp))
-    learning = _size(mdp) * hitting**3 * (unit / gap) ** 2 * log_time(horizon)
+    learning = _size_factor(mdp) * hitting**3 * (unit / gap) ** 2 * log_time(horizon)
     return applies * unit * (learning + hitting * epochs(mdp, horizon))
 
 
@@ -62,13 +62,13 @@ def auer_ortner(mdp: MDP, horizon: jax.Array, *, epsilon: Number | None = None) 
 def two_thirds(mdp: MDP, horizon: jax.Array) -> jax.Array:
     """The expected regret of `ucrl` is of order R T_hit^max (S⁵ A log T)^(1/3) T^(2/3), whatever the gap.
 
-    It is the leading term of `auer_ortner` plus ε T, at the best ε. The talk shows only its dependence on T.
+    It is the leading term of `auer_ortner` plus ε T, at the best ε. Auer's talk shows only its dependence on T.
     """
     applies, hitting = assume_kind(mdp, Kind.ERGODIC), at_least_one(worst_hitting_time(mdp))
-    return applies * reward_unit(mdp) * hitting * jnp.cbrt(_size(mdp) * log_time(horizon)) * horizon ** (2 / 3)
+    return applies * reward_unit(mdp) * hitting * jnp.cbrt(_size_factor(mdp) * log_time(horizon)) * horizon ** (2 / 3)
 
 
-def _size(mdp: MDP) -> float:
+def _size_factor(mdp: MDP) -> float:
     return float(mdp.num_states**5 * mdp.num_actions)
 
 
@@ -76,7 +76,7 @@ def _size(mdp: MDP) -> float:
 def epochs(mdp: MDP, horizon: jax.Array) -> jax.Array:
     """Every run with doubling epochs has at most S A log₂(8 T / (S A)) of them, and at most T while T < S A.
 
-    Jaksch, Ortner and Auer 2010. The talk's formula lacks the 8, and fails even for S = A = 1.
+    Jaksch, Ortner and Auer 2010. The formula in Auer's talk lacks the 8, and fails even for S = A = 1.
     """
     pairs = mdp.num_states * mdp.num_actions
     return jnp.where(horizon < pairs, horizon, pairs * jnp.log2(8 * horizon / pairs))
@@ -84,10 +84,10 @@ def epochs(mdp: MDP, horizon: jax.Array) -> jax.Array:
 
 @bound("Kakade", "upper", "rate", "steps")
 def kakade(mdp: MDP, horizon: jax.Array, *, epsilon: Number, max_policies: int = MAX_POLICIES) -> jax.Array:
-    """R-max is not ε-optimal in about S² A (T_mix R / ε)³ steps, however long it runs (Kakade 2003, as in the talk).
+    """R-max is ε-optimal in all but about S² A (T_mix R / ε)³ steps, however long it runs.
 
-    Logarithmic factors are left out. R is the width of the reward range, and T_mix is `exact.mixing_time`, a whole
-    number that has no derivative.
+    The bound is that of Kakade 2003, as in Auer's talk, and leaves out logarithmic factors. R is the width of the
+    reward range, and T_mix is `exact.mixing_time`, a whole number that has no derivative.
 
     Args:
         epsilon: ε, in the MDP's reward units.

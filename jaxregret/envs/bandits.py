@@ -26,8 +26,9 @@ def bandit(
     Args:
         means: [A] the mean reward of each arm.
         noise: as in `MDP.from_arrays`.
-        reward_range: (low, high). Bernoulli and uniform rewards depend on it, and by default have (0, 1). With any
-            other noise the means can be any numbers, and by default it is the least range that holds them, 0 and 1.
+        reward_range: (low, high). Bernoulli and uniform rewards depend on it, and their default is (0, 1). With any
+            other noise the means can be any numbers, and the default is the smallest range that holds the means and
+            [0, 1].
 
     >>> import jaxregret as rg
     >>> rg.envs.bandit([0.9, 0.8, 0.5])
@@ -53,7 +54,7 @@ def bandit(
 
 
 def testbed(key: jax.Array, arms: int = 10, *, mean: Number = 0.0) -> MDP:  # noqa: PT028
-    """The ten-armed testbed of Sutton and Barto (2018, section 2.3). With `fresh`, each seed gets its own.
+    """The ten-armed testbed of Sutton and Barto (2018, section 2.3). With `fresh`, each seed draws its own.
 
     Each arm's mean is drawn from Normal(mean, 1), and each reward from Normal(the arm's mean, 1). The reward range is
     mean ± 7 whatever is drawn, so that it tells a learner nothing of the best arm.
@@ -61,7 +62,7 @@ def testbed(key: jax.Array, arms: int = 10, *, mean: Number = 0.0) -> MDP:  # no
     Args:
         key: the random key that draws the arms' means.
         arms: the number of arms.
-        mean: the mean of those means. The book's figure for the gradient bandit has 4.
+        mean: the mean of those means. The book's figure for the gradient bandit uses 4.
 
     >>> import jaxregret as rg
     >>> import jax

@@ -48,9 +48,9 @@ def three_state(delta: Number = 0.005, *, noise: str | Noise = "none") -> MDP:
 def switching(*, noise: str | Noise = "none") -> MDP:
     """Two states in which action 0 stays and pays 0.5, and action 1 moves to the other state and pays 0.
 
-    It shows why an optimist cannot change policy too often (slide 10 of Auer's 2007 talk, rebuilt from the slide's
-    text). The state that was visited less always looks better, so a learner that knows the transitions and plans
-    exactly at every step goes stay, stay, switch for ever, and loses 1/6 a step. docs/talk.md runs it.
+    It shows why an optimistic learner must not change its policy too often (slide 10 of Auer's 2007 talk, rebuilt from
+    the slide's text). The state that was visited less always looks better, so a learner that knows the transitions and
+    plans exactly at every step repeats "stay, stay, switch" for ever, and loses 1/6 a step. docs/talk.md runs it.
     """
     return MDP.from_arrays(
         [[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0.5, 0], [0.5, 0]], noise=noise, layout="states-first"

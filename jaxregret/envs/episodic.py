@@ -81,7 +81,7 @@ def episodic_grid(
         ends: whether the step that pays ends the episode. It then leads to one more state, which is terminal.
 
     >>> import jaxregret as rg
-    >>> rg.envs.episodic_grid(10, 5, success=0.85, length=100, ends=True)  # that of Ménard et al.
+    >>> rg.envs.episodic_grid(10, 5, success=0.85, length=100, ends=True)  # the grid of Ménard et al.
     Episodic(states=51, actions=4, length=100)
     """
     shape, success = (
@@ -120,15 +120,15 @@ def episodic_lower_bound(
     leaf and action, the good state has the probability 1/2 + ε. It pays 1 in each of the last H − G − depth steps, so
     V* = (H − G − depth) (1/2 + ε).
 
-    Among the M = G L A instances, with ε = (1 − 1/M) √(M / (8 K)), every learner has the regret of
-    `bounds.episodic_minimax` on average.
+    On average over the M = G L A instances, with ε = (1 − 1/M) √(M / (8 K)), every learner has at least the regret of
+    `bounds.episodic_minimax`.
 
     Args:
         depth: the levels of the tree.
         actions: A.
         length: H, at least 3 × depth.
         epsilon: ε.
-        best: which of the M instances, counting by stage, then leaf, then action.
+        best: which of the M instances to make: the index of the better action, by stage, then leaf, then action.
     """
     depth, actions = count("depth", depth), count("actions", actions, minimum=2)
     length, epsilon = count("length", length, minimum=3 * depth), number("epsilon", epsilon, "[0, 0.5]")
@@ -137,7 +137,7 @@ def episodic_lower_bound(
     if count("best", best, minimum=0) >= waits * leaves * actions:
         raise ValueError(f"best must be below {waits * leaves * actions}, the number of instances, got {best}")
     good, first_leaf = nodes + 1, nodes - leaves + 1  # state 0 waits, states 1 to `nodes` are the tree
-    successors, (luck, rewards) = (
+    successors, (is_best, rewards) = (
         np.zeros((length, good + 2, actions, 2), int),
         np.zeros((2, length, good + 2, actions)),
     )
@@ -147,6 +147,6 @@ def episodic_lower_bound(
     successors[:, first_leaf:good] = good, good + 1
     successors[:, good], successors[:, good + 1], rewards[waits + depth :, good] = good, good + 1, 1
     stage, leaf, action = np.unravel_index(int(best), (waits, leaves, actions))
-    luck[depth + stage, first_leaf + leaf, action] = 1
-    chances = 0.5 + epsilon * np.stack([luck, -luck], -1)
+    is_best[depth + stage, first_leaf + leaf, action] = 1
+    chances = 0.5 + epsilon * np.stack([is_best, -is_best], -1)
     return Episodic([MDP.from_successors(*each) for each in zip(successors, chances, rewards, strict=True)])

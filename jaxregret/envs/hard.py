@@ -49,7 +49,10 @@ def lower_bound(
 
 
 def _linked_gadgets(copies: int, actions: int, arms: int, delta: Number, epsilon: Number, noise: str | Noise) -> MDP:
-    """The first `arms` actions act within a copy, and the others move along a tree with that many branches."""
+    """Copies of the gadget in a tree with `arms` branches at each node.
+
+    The first `arms` actions act within a copy, and the others move along the tree.
+    """
     delta, epsilon = number("delta", delta, "(0, 1]"), number("epsilon", epsilon, "[0, 1)")
     if not is_traced(delta, epsilon) and delta + epsilon > 1:
         raise ValueError(f"delta + epsilon is a probability, so it must be at most 1, got {delta} + {epsilon}")

@@ -35,7 +35,7 @@ def shortest_path_grid(*, cost: Number = 1.0, slip: Number = 0.05) -> ShortestPa
 
 
 def cliff_walking() -> ShortestPath:
-    """The cliff of Sutton and Barto (2018, example 6.6): 4 rows and 12 columns, from one low corner to the other.
+    """The cliff of Sutton and Barto (2018, example 6.6): 4 rows and 12 columns, from one bottom corner to the other.
 
     The actions are left, right, up and down, and one that aims at an edge stays put. A step pays −1. The ten cells
     between the start and the goal are the cliff: a step into one pays −100 and leads to the start, in the same episode.
@@ -85,7 +85,7 @@ def maximization_bias(actions: int = 10) -> ShortestPath:
     ends the episode with a reward from Normal(−0.1, 1), so going left loses 0.1.
 
     Args:
-        actions: how many B has.
+        actions: the number of actions in state B.
     """
     successors = np.full((3, count("actions", actions, minimum=2), 1), 2)
     successors[0, 0] = 1

@@ -31,7 +31,7 @@ def queue(
     Args:
         capacity: the most jobs that fit.
         arrival: the probability of an arrival in one step.
-        service: the probability that a job, if there is one, is served. With `arrival`, at most 1.
+        service: the probability that a job, if there is one, is served. Its sum with `arrival` must be at most 1.
         holding_cost: the cost of one job for one step.
         noise: as in `MDP.from_arrays`.
     """
@@ -112,5 +112,5 @@ def _poisson(mean: Number, most: int) -> tuple[Any, Any]:
     """The probabilities of exactly k and of at least k, for each k from 0 to `most` or more."""
     xp, k = namespace(mean), np.arange(2 * most + 55)  # past twice the mean, each term is below half of the last
     exactly = xp.exp(k * xp.log(mean) - mean - np.log(np.maximum(k, 1)).cumsum())
-    # A small tail is summed, since 1 less the rest would round to 0 or below.
+    # A small tail is summed directly, since 1 minus the other terms would round to 0 or below.
     return exactly, xp.where(k > mean, exactly[::-1].cumsum()[::-1], 1 - (exactly.cumsum() - exactly))

@@ -77,7 +77,7 @@ def riverswim(
         successors = np.concatenate([successors, anywhere], axis=-1)
         probabilities = np.concatenate([probabilities, np.full(anywhere.shape, _JUMP / states)], axis=-1)
         rewards = rewards[..., 0]
-    # Added last and as a product, since these alone may be traced.
+    # Only the middle probabilities may be traced, so they are added last, without writing into a NumPy array.
     for slot, probability in enumerate(_middle_probabilities(river, backward, forward)):
         cells = np.zeros(probabilities.shape)
         cells[1:-1, RIGHT, slot] = 1
