@@ -1,7 +1,7 @@
 """Writes StableHLO's elementwise operations, with XLA's meaning, in terms of a few operations on scalars.
 
-Those few operations round alike in one lane, in many lanes and on a GPU. They are also defined for every operand, so a
-lane that is masked out can safely compute them on whatever it holds.
+The scalar operations round alike in one lane, in many lanes and on a GPU. They are also defined for every operand, so
+a lane that is masked out can safely compute them on whatever it holds.
 """
 
 import dataclasses
@@ -40,7 +40,7 @@ class Number:
     __lt__, __gt__ = _operator("<"), _operator("<", is_reflected=True)
     __le__, __ge__ = _operator("<="), _operator("<=", is_reflected=True)
     equals, differs_from = _operator("=="), _operator("!=")
-    # If two floats are not ordered, because one is NaN, these give the second.
+    # If either of two floats is NaN, these return the second one.
     at_least, at_most = _operator("maximum"), _operator("minimum")
 
     @property
@@ -80,7 +80,7 @@ class Number:
 
 
 def where(test: Number, one: Any, other: Any) -> Number:
-    """At least one of the two choices must be a `Number`."""
+    """Select `one` if the test holds, and otherwise `other`. At least one of the two must be a `Number`."""
     typed = one if isinstance(one, Number) else other
     return test.compute("select", typed.dtype, test, typed.like(one), typed.like(other))
 
@@ -126,9 +126,11 @@ def _convert(x: Number, dtype: np.dtype) -> Number:
 
 
 def _keeping_nan(choose: Callable[[Number, Number], Number], neutral: float) -> Callable[[Number, Any], Number]:
+    """Make a maximum or a minimum that returns NaN if either operand is NaN, as XLA's does."""
+
     def chosen(a: Number, other: Any) -> Number:
-        # Only one operand is tested for NaN. It is a constant if there is one, and is otherwise not the running total
-        # of a reduction.
+        # Only one operand needs a test for NaN. A constant is preferred, and otherwise the second operand, because in a
+        # reduction the first is the running total.
         tested, kept = (a, a.like(other)) if a.scalar.is_constant else (a.like(other), a)
         if not a.is_float:
             return choose(tested, kept)
@@ -145,7 +147,7 @@ def _clamp(low: Any, x: Number, high: Any) -> Number:
     return _minimum(_maximum(x, low), high)
 
 
-def _divisor(b: Number) -> Number:
+def _safe_divisor(b: Number) -> Number:
     """The divisor, with 1 in place of the values on which a processor can trap."""
     return where(b.equals(0) | b.equals(-1) if b.dtype.kind == "i" else b.equals(0), 1, b)
 
@@ -153,14 +155,14 @@ def _divisor(b: Number) -> Number:
 def _divide(a: Number, b: Number) -> Number:
     if a.is_float:
         return a / b
-    quotient = where(b.equals(0), ~a.like(0), a / _divisor(b))
+    quotient = where(b.equals(0), ~a.like(0), a / _safe_divisor(b))
     return where(b.equals(-1), -a, quotient) if a.dtype.kind == "i" else quotient
 
 
 def _remainder(a: Number, b: Number) -> Number:
     if a.is_float:
         return a.compute("library", a.dtype, a, b, attribute="fmod")
-    return where(b.equals(0), a, a % _divisor(b))
+    return where(b.equals(0), a, a % _safe_divisor(b))
 
 
 def _sign(x: Number) -> Number:
@@ -168,6 +170,8 @@ def _sign(x: Number) -> Number:
 
 
 def _shift(shifted: Callable[[Number, Number], Number]) -> Callable[[Number, Number], Number]:
+    """Make a logical shift that gives 0 if the amount is the word's width or more, as XLA's does."""
+
     def by_any_amount(x: Number, amount: Number) -> Number:
         bits, amount = x.view("u"), amount.view("u")
         return where(amount < x.width, shifted(bits, amount.at_most(x.width - 1)), 0).view(x.dtype.kind)
@@ -180,7 +184,7 @@ def _shift_right_arithmetic(x: Number, amount: Number) -> Number:
 
 
 def _count_ones(x: Number) -> Number:
-    """Neighbouring fields of bits are added, until one field is the whole word."""
+    """Count the bits that are set, by adding neighbouring fields of bits until one field is the whole word."""
     counts = x.view("u")
     for field in (2**power for power in range(x.width.bit_length() - 1)):
         lower = (2**x.width - 1) // (2**field + 1)

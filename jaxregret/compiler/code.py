@@ -1,4 +1,4 @@
-"""Collects the scalar statements of a function. An array is a rule that writes them when an element is needed."""
+"""Collects the scalar statements of a function. An `Array` writes those for an element only when it is read."""
 
 import collections
 import contextlib
@@ -27,13 +27,13 @@ class Array:
     """An array, held as a rule that computes any one of its elements.
 
     Attributes:
-        element: writes what one element needs, and gives that element. Call it through `Code.get`.
+        element: a function that writes the statements for one element, and returns it. Call it through `Code.get`.
         buffer: where the elements lie in row-major order, if they are stored.
         reads: the buffers that the elements depend on.
-        reads_across: those among them where an element depends on other offsets than its own.
+        reads_across: the buffers in `reads` that an element reads at other offsets than its own.
         operands: the arrays that an element reads at its own index.
         depth: how deep the calls of `element` can nest.
-        unless_zero: an array that never changes, and of which this is a copy with some elements set to 0.
+        unless_zero: a read-only array that equals this one wherever this one is not 0, if such an array is known.
     """
 
     shape: Shape
@@ -90,11 +90,11 @@ class Code:
             low, high = (0, 1) if dtype.kind == "f" else folding.bounds_of(operation, dtype, operands)
             if low == high:
                 return self.constant(low, dtype)
-            return self._written(dtype, operation, operands, attribute, (low, high))
+            return self._new_scalar(dtype, operation, operands, attribute, (low, high))
 
         return self.once((operation, dtype, operands, attribute), computed)
 
-    def _written(self, *fields: Any) -> Scalar:
+    def _new_scalar(self, *fields: Any) -> Scalar:
         self.block.append(scalar := Scalar(self.name("v"), *fields))
         return scalar
 
@@ -107,7 +107,7 @@ class Code:
         return int(index.attribute) if index.is_constant else index
 
     def linear(self, *products: tuple[int, Term]) -> Term:
-        """The sum of factor × term. It remembers its parts, which later show what places an access can reach."""
+        """The sum of factor × term. The result keeps its products, which show which offsets an access can reach."""
         constant, factors = 0, collections.Counter[Scalar]()
         for factor, term in products:
             own, parts = (term, []) if isinstance(term, int) else term.terms
@@ -124,7 +124,7 @@ class Code:
             for end in (min, max)
         )
         fields = INDEX, "sum", tuple(kept), (constant, *kept.values()), (low, high)
-        return self.once(fields, lambda: self._written(*fields))
+        return self.once(fields, lambda: self._new_scalar(*fields))
 
     def offset(self, index: Index, shape: Shape) -> Term:
         return self.linear(*((math.prod(shape[axis + 1 :]), i) for axis, i in enumerate(index) if shape[axis] > 1))
@@ -168,7 +168,7 @@ class Code:
                 write()
 
     def counter(self, length: int | None) -> Scalar:
-        """The counter of a loop. It has 64 bits if the length is unknown, since such a loop may outlast 32."""
+        """The counter of a loop. It has 64 bits if the length is unknown, since 32 bits might then overflow."""
         dtype = np.dtype(np.int64) if length is None else INDEX
         return Scalar(self.name("k"), dtype, "counter", bounds=(0, 2**63 - 1 if length is None else max(0, length - 1)))
 
@@ -200,11 +200,16 @@ class Code:
         return buffer
 
     def load(self, buffer: Buffer, offset: Term = 0) -> Scalar:
-        """What a buffer holds now."""
-        return self._written(buffer.dtype, "load", (self.scalar(offset),), buffer, folding.widest_bounds(buffer.dtype))
+        """Read the value that a buffer holds at this point of the program."""
+        return self._new_scalar(
+            buffer.dtype, "load", (self.scalar(offset),), buffer, folding.widest_bounds(buffer.dtype)
+        )
 
     def store(self, buffer: Buffer, offset: Term, value: Scalar, before: Scalar | None = None) -> None:
-        """Store a value. If it is a sum with `before`, the place's present value, the store adds without a load."""
+        """Store a value. `before` is the value that the place holds now, if the caller has it.
+
+        If the new value is `before` plus a term, the store adds that term in place and needs no load.
+        """
         adds = value.operation == "+" and before in value.operands
         value = value.operands[value.operands[0] is before] if adds else value
         self.block.append(Store(buffer, self.scalar(offset), value, adds))
@@ -212,7 +217,7 @@ class Code:
     # Arrays
 
     def get(self, array: Array, index: Index = ()) -> Scalar:
-        """One element. An array of one element needs no index."""
+        """The element of an array at an index, computed at most once. An array of one element needs no index."""
 
         def key(array: Array) -> tuple[Array, Index]:
             return array, tuple(0 if length == 1 else index[axis] for axis, length in enumerate(array.shape))
@@ -262,7 +267,7 @@ class Code:
                 self.store(target.buffer, self.offset(index, shape), self._known[target, index])
 
     def table(self, entries: np.ndarray) -> Array:
-        """A constant array."""
+        """An array of constants, which are written into the kernel's source."""
         if entries.size > _LARGEST_TABLE:
             raise UnsupportedError(f"it has a constant of {entries.size:,} elements, too many to write into C++")
         self.tables.append(buffer := Buffer(self.name("table"), entries.size, entries.dtype, False, entries))

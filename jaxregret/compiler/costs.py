@@ -11,12 +11,12 @@ import numpy as np
 from jaxregret.compiler.scalars import Buffer, For, If, Scalar, Statement, Store, While, blocks_of, reads, walk
 
 # Costs are counted in plain operations.
-_ROUNDS = 8  # a guess for a loop of unknown length
+_ROUNDS = 8  # the number of rounds that is assumed for a loop of unknown length
 _LIBRARY_CALL = 20
 _ENTERING_VECTORS = 12  # a vector that is loaded from numbers which were just stored has to wait for them
-_LEAST_WORTH_ALONE = 500  # a smaller branch gains too little to be compiled twice
-MOST_PERMUTED = 4  # vectors
-# A processor overlaps short rounds of a loop by itself. Long ones go two at a time, if there are enough of them.
+_LEAST_WORTH_ALONE = 500  # a cheaper branch is not worth compiling a second time, for one call at a time
+MOST_PERMUTED = 4  # the most vectors that a table may fill if lanes are to read it by a permutation
+# A processor overlaps short rounds of a loop by itself. Long rounds are interleaved in pairs, if there are enough.
 _LEAST_INTERLEAVED, _FEWEST_IN_TWO_REGISTERS = 60, 6
 
 
@@ -24,7 +24,7 @@ class Width(NamedTuple):
     """The number of lanes in a register, and how many registers are interleaved to hide each other's latency.
 
     Attributes:
-        flag: the integer that holds a boolean in a lane, which is as wide as the program's numbers.
+        flag: the integer type that holds a boolean in a lane. It is as wide as the program's numbers.
     """
 
     lanes: int
@@ -37,7 +37,9 @@ class Width(NamedTuple):
 
 
 class Access(NamedTuple):
-    """An offset into a buffer: a constant, plus products of a factor and a scalar that lanes share or that vary.
+    """An offset into a buffer: a constant plus products of a factor and a scalar.
+
+    The scalars in `shared` are the same in all lanes, and those in `varying` are not.
 
     Attributes:
         step: by how much the offset rises from each lane to the next, if that is known.
@@ -50,7 +52,7 @@ class Access(NamedTuple):
 
     @property
     def places(self) -> int:
-        """How many places the lanes can choose among."""
+        """The number of different offsets that the varying products can give."""
         return math.prod(term.bounds[1] - term.bounds[0] + 1 for _, term in self.varying)
 
     @property
@@ -65,7 +67,7 @@ class Lanes:
     """A block that runs in vectors. Each lane holds either one call, or one round of a call's nested loops.
 
     Attributes:
-        varying: what differs between lanes. Each lane has its own copy of the buffers among these.
+        varying: the scalars and buffers that differ between lanes. Each lane has its own copy of such a buffer.
         strides: for the counters of the nested loops, how many rounds lie between two of their values.
         scattered: the buffers whose elements lie far apart, since other calls' elements lie between them.
     """
@@ -88,7 +90,7 @@ class Lanes:
         return Access(constant, [each for each in products if each not in varying], varying, step if is_even else None)
 
     def method(self, buffer: Buffer, access: Access) -> str:
-        """How lanes reach their places: "select", "contiguous", "strided", "permute" or "gather"."""
+        """How the lanes read or write the buffer: "select", "contiguous", "strided", "permute" or "gather"."""
         if buffer in self.varying:
             return "select" if access.places <= self.gather_cost else "gather"
         if not access.varying:
@@ -101,7 +103,7 @@ class Lanes:
 
     @property
     def gather_cost(self) -> int:
-        """The cost of an access in which each lane goes to memory by itself."""
+        """The cost of a gather or a scatter, in which each lane accesses memory separately."""
         return max(self.width.lanes, 8)
 
     def cost(self, block: list[Statement]) -> float:
@@ -149,7 +151,7 @@ class Lanes:
 
 
 def is_worth_interleaving(loop: For) -> bool:
-    """Whether a loop should take two rounds at a time, with their operations in turn."""
+    """Whether a loop should take two rounds at a time, alternating between their operations."""
     is_straight = all(isinstance(each, Scalar | Store) for each in loop.body)
     return loop.is_parallel and is_straight and loop.length % 2 == 0 and len(loop.body) >= _LEAST_INTERLEAVED
 
@@ -196,7 +198,7 @@ def in_lanes_or_not(loop: For, width: Width, scattered: Set[Statement]) -> tuple
 def varying_values(block: list[Statement], sources: Iterable[Statement]) -> set[Statement]:
     """The scalars and buffers that can differ between lanes. The others are computed once for all lanes.
 
-    They are the sources, and whatever depends on one: as an operand, or through a test that decides a store.
+    A value can differ if it is a source or depends on one, as an operand or through a test that decides a store.
     """
     readers: dict[Statement, list[Statement]] = collections.defaultdict(list)
     depths: dict[Buffer, int] = {}

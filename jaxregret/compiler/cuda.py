@@ -29,7 +29,7 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR, _LOCAL_SIZE_BYTES, _LIMIT_STACK_SIZE = 75,
 
 
 class Resources(NamedTuple):
-    """What one thread of a kernel takes, as the assembler reports it. All but the registers are in bytes."""
+    """The resources that one thread of a kernel uses, as the assembler reports them. All but `registers` are bytes."""
 
     registers: int
     stack: int
@@ -56,20 +56,20 @@ def _nvrtc_version() -> tuple[int, int]:
 
 def driver() -> str:
     """A text that identifies NVIDIA's driver."""
-    with _or_unsupported("NVIDIA's driver does not answer"):
-        text = f"CUDA {_asked('cuDriverGetVersion', ctypes.c_int)}"
+    with _errors_as_unsupported("NVIDIA's driver does not answer"):
+        text = f"CUDA {_query('cuDriverGetVersion', ctypes.c_int)}"
     with contextlib.suppress(OSError):  # many releases share a version of CUDA, and only Linux names the release
         text += " " + Path("/proc/driver/nvidia/version").read_text()
     return text
 
 
 def cubin(source: str, architecture: str) -> Path:
-    """The kernel built for an architecture such as "sm_90". This needs no GPU."""
+    """Build the kernel for an architecture such as "sm_90", and return the file's path. This needs no GPU."""
 
     def build(path: Path) -> None:
         path.write_bytes(_compiled(source, architecture)[0])
 
-    with _or_unsupported(f"{compiler()} could not build it for {architecture}"):
+    with _errors_as_unsupported(f"{compiler()} could not build it for {architecture}"):
         return cached(".cubin", build, source, compiler(), architecture, str(_OPTIONS))
 
 
@@ -120,17 +120,17 @@ def load(source: str, device: Any) -> Callable[[np.ndarray, Any], None]:
     The kernel is made ready on the device now, and any failure of that is an `UnsupportedError`. If XLA runs the
     program on other cards too, each gets a build for its own architecture at its first launch.
     """
-    with _or_unsupported(f"the driver could not load it on {device.device_kind}"):
+    with _errors_as_unsupported(f"the driver could not load it on {device.device_kind}"):
         _call("cuInit", 0)
-        card = _asked("cuDeviceGet", ctypes.c_int, device.local_hardware_id)
-        _kernel(source, _asked("cuDevicePrimaryCtxRetain", ctypes.c_void_p, card))  # the context that XLA uses
+        card = _query("cuDeviceGet", ctypes.c_int, device.local_hardware_id)
+        _kernel(source, _query("cuDevicePrimaryCtxRetain", ctypes.c_void_p, card))  # the context that XLA uses
 
     def launch(fields: np.ndarray, context: Any) -> None:
         blocks, parameters = -(-int(fields[1]) // THREADS_PER_BLOCK), (ctypes.c_void_p * 1)(fields.ctypes.data)
         stream, owner = ctypes.c_void_p(context.stream), ctypes.c_void_p()
         _call("cuStreamGetCtx", stream, ctypes.byref(owner))
         kernel = _kernel(source, owner.value)
-        with _current(owner.value):
+        with _in_context(owner.value):
             _call("cuLaunchKernel", kernel, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, stream, parameters, None)
 
     return launch
@@ -139,32 +139,32 @@ def load(source: str, device: Any) -> Callable[[np.ndarray, Any], None]:
 @functools.cache
 def _kernel(source: str, context: int) -> ctypes.c_void_p:
     """The kernel in the driver's context for one card, with the memory for its stacks reserved."""
-    with _current(context):
-        card = _asked("cuCtxGetDevice", ctypes.c_int)
+    with _in_context(context):
+        card = _query("cuCtxGetDevice", ctypes.c_int)
         major, minor = (
-            _asked("cuDeviceGetAttribute", ctypes.c_int, part, card) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+            _query("cuDeviceGetAttribute", ctypes.c_int, part, card) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
         )
-        module = _asked("cuModuleLoadData", ctypes.c_void_p, cubin(source, f"sm_{major}{minor}").read_bytes())
-        kernel = ctypes.c_void_p(_asked("cuModuleGetFunction", ctypes.c_void_p, ctypes.c_void_p(module), b"kernel"))
-        # A launch would grow the stacks by itself, but if memory is short it is then too late for another schedule.
-        stack = _asked("cuFuncGetAttribute", ctypes.c_int, _LOCAL_SIZE_BYTES, kernel)
-        if stack > _asked("cuCtxGetLimit", ctypes.c_size_t, _LIMIT_STACK_SIZE):
-            with _or_unsupported(f"the card has no room for a stack of {stack} bytes for each of its threads"):
+        module = _query("cuModuleLoadData", ctypes.c_void_p, cubin(source, f"sm_{major}{minor}").read_bytes())
+        kernel = ctypes.c_void_p(_query("cuModuleGetFunction", ctypes.c_void_p, ctypes.c_void_p(module), b"kernel"))
+        # A launch would enlarge the stacks itself, but if memory ran out then, no other schedule could take over.
+        stack = _query("cuFuncGetAttribute", ctypes.c_int, _LOCAL_SIZE_BYTES, kernel)
+        if stack > _query("cuCtxGetLimit", ctypes.c_size_t, _LIMIT_STACK_SIZE):
+            with _errors_as_unsupported(f"the card has no room for a stack of {stack} bytes for each of its threads"):
                 _call("cuCtxSetLimit", _LIMIT_STACK_SIZE, ctypes.c_size_t(stack))
     return kernel
 
 
 @contextlib.contextmanager
-def _current(context: int | None) -> Iterator[None]:
+def _in_context(context: int | None) -> Iterator[None]:
     _call("cuCtxPushCurrent_v2", ctypes.c_void_p(context))
     try:
         yield
     finally:
-        _asked("cuCtxPopCurrent_v2", ctypes.c_void_p)
+        _query("cuCtxPopCurrent_v2", ctypes.c_void_p)
 
 
 @contextlib.contextmanager
-def _or_unsupported(failure: str) -> Iterator[None]:
+def _errors_as_unsupported(failure: str) -> Iterator[None]:
     try:
         yield
     except UnsupportedError:
@@ -178,8 +178,8 @@ def _driver() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
 
 
-def _asked(function: str, kind: Any, *arguments: Any) -> Any:
-    """What a function of the driver writes through its first argument."""
+def _query(function: str, kind: Any, *arguments: Any) -> Any:
+    """Call a function of the driver, and return the value that it writes through its first argument."""
     answer = kind()
     _call(function, ctypes.byref(answer), *arguments)
     return answer.value

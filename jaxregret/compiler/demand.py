@@ -41,10 +41,10 @@ def _visit(block: Block, reads: dict[Value, Reads], stored: set[Value]) -> None:
             if readers and (output.size == 1 or (is_repeated and operation.name not in VIEWS)):
                 stored.add(output)
                 readers = {output: output.size}
-            _pass_on(operation, readers, reads)
+            _add_operand_reads(operation, readers, reads)
 
 
-def _pass_on(operation: Operation, readers: Reads, reads: dict[Value, Reads]) -> None:
+def _add_operand_reads(operation: Operation, readers: Reads, reads: dict[Value, Reads]) -> None:
     for position, value in enumerate(operation.inputs):
         if operation.name in ELEMENTWISE:
             reads[value] |= readers

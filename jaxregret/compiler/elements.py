@@ -17,7 +17,7 @@ _PARTIAL_TOTALS = 16
 
 
 def arrays_of(code: Code, operation: Operation, operands: Sequence[Array]) -> list[Array]:
-    """The outputs of an operation. No code is written until an element is asked for."""
+    """The outputs of an operation, as `Array`s. No code is written until one of their elements is read."""
     arrays, name, source = _arrays_of(code, operation, operands), operation.name, None
     if name == "select" and operation.inputs[2].fill == 0 and not any(x.is_writable for x in operands[1].reads):
         source = operands[1]
@@ -58,7 +58,7 @@ def constant(code: Code, value: Value) -> Array:
 
 
 def apply(code: Code, function: Block, arguments: Sequence[Scalar]) -> list[Scalar]:
-    """The results of a function of scalars, such as a reducer."""
+    """Write the statements of a function of scalars, such as a reducer, and return its results."""
     arrays = {value: filled((), argument) for value, argument in zip(function.arguments, arguments, strict=True)}
     for operation in function.operations:
         operands = [arrays.get(value) or constant(code, value) for value in operation.inputs]
@@ -74,7 +74,7 @@ def accumulate(code: Code, reducer: Block, totals: Sequence[Buffer], terms: Sequ
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Rules:
-    """Each method is named after an operation, and computes the element of its result at an index."""
+    """The rules for one operation. The method named after the operation computes its result's element at an index."""
 
     code: Code
     operation: Operation
@@ -87,7 +87,7 @@ class _Rules:
     def __getitem__(self, attribute: str) -> list[int]:
         return self.operation.attributes[attribute]
 
-    def _first_at(self, index: Sequence[Term]) -> Scalar:
+    def _first_operand_at(self, index: Sequence[Term]) -> Scalar:
         return self.code.get(self.operands[0], tuple(index))
 
     def elementwise(self, index: Index) -> Scalar:
@@ -98,10 +98,10 @@ class _Rules:
         return self.code.compute("convert", self.output.dtype, position)
 
     def broadcast_in_dim(self, index: Index) -> Scalar:
-        return self._first_at([index[axis] for axis in self["broadcast_dimensions"]])
+        return self._first_operand_at([index[axis] for axis in self["broadcast_dimensions"]])
 
     def transpose(self, index: Index) -> Scalar:
-        return self._first_at([index[self["permutation"].index(axis)] for axis in range(len(index))])
+        return self._first_operand_at([index[self["permutation"].index(axis)] for axis in range(len(index))])
 
     def reshape(self, index: Index) -> Scalar:
         # Axes are matched in the smallest groups of equal size, so that most of them need no division.
@@ -119,14 +119,14 @@ class _Rules:
             elif length > 1 and (divisor > 1 or wraps):
                 offset = (Number(self.code, offset) / divisor % length).scalar
             position.append(offset)
-        return self._first_at(position)
+        return self._first_operand_at(position)
 
     def slice(self, index: Index) -> Scalar:
         steps = zip(self["start_indices"], self["strides"], index, strict=True)
-        return self._first_at([self.code.linear((1, start), (stride, i)) for start, stride, i in steps])
+        return self._first_operand_at([self.code.linear((1, start), (stride, i)) for start, stride, i in steps])
 
     def reverse(self, index: Index) -> Scalar:
-        return self._first_at(
+        return self._first_operand_at(
             [
                 self.code.linear((1, self.output.shape[axis] - 1), (-1, i)) if axis in self["dimensions"] else i
                 for axis, i in enumerate(index)
@@ -135,17 +135,18 @@ class _Rules:
 
     def dynamic_slice(self, index: Index) -> Scalar:
         table, *starts = self.operands
-        return self._first_at(in_slice(self.code, table.shape, starts, self.output.shape, index))
+        return self._first_operand_at(in_slice(self.code, table.shape, starts, self.output.shape, index))
 
     def gather(self, index: Index) -> Scalar:
         code, (table, starts), windows = self.code, self.operands, Windows.of(self.operation)
 
         def at(starts: Array) -> Scalar:
-            return self._first_at(windows.locate(code, table.shape, starts, self.output.shape, index)[0])
+            return self._first_operand_at(windows.locate(code, table.shape, starts, self.output.shape, index)[0])
 
         if not (starts.unless_zero and table.buffer and len(windows.started_axes) == 1):
             return at(starts)
-        # Calls often blank out entries of one shared table of indices. Their lanes then have two places to choose from.
+        # The indices are often one shared table, in which each call sets some entries to 0. Reading at 0 and at the
+        # shared index, and selecting between the two, avoids a gather for each lane.
         is_zero = Number(code, windows.start(code, starts, index, 0)).equals(0).scalar
         at_zero = at(filled(starts.shape, code.constant(0, starts.dtype)))
         return code.compute("select", table.dtype, is_zero, at_zero, at(starts.unless_zero))
@@ -154,7 +155,7 @@ class _Rules:
         code, axis = self.code, self.operation.attributes["dimension"]
 
         def among(operands: Sequence[Array], first: int) -> Scalar:
-            """The element from these operands, the first of which begins at the index `first`."""
+            """The element of the concatenation of these operands, which begins at the index `first`."""
             if len(operands) == 1:
                 position = code.clamped(code.linear((1, index[axis]), (-1, first)), operands[0].shape[axis] - 1)
                 return code.get(operands[0], (*index[:axis], position, *index[axis + 1 :]))
@@ -168,10 +169,13 @@ class _Rules:
     def pad(self, index: Index) -> Scalar:
         shifted = [self.code.linear((1, i), (-1, low)) for i, low in zip(index, self["edge_padding_low"], strict=True)]
         position, test = self._undilated(shifted, [gap + 1 for gap in self["interior_padding"]])
-        return self._either(test, lambda: self._first_at(position), lambda: self.code.get(self.operands[1]))
+        return self._either(test, lambda: self._first_operand_at(position), lambda: self.code.get(self.operands[1]))
 
     def _undilated(self, index: Sequence[Term], spacings: Sequence[int]) -> tuple[Index, Scalar]:
-        """With the first operand's elements spaced apart, find the one at an index, and test that there is one."""
+        """Find the element at an index of the first operand, after its elements have been spaced apart.
+
+        Returns the element's own index, and a test that there is an element at that place.
+        """
         code, position, tests = self.code, [], []
         for i, spacing, length in zip(index, spacings, self.operands[0].shape, strict=True):
             last = (length - 1) * spacing
@@ -181,7 +185,7 @@ class _Rules:
         return tuple(position), code.all_of(tests)
 
     def _either(self, test: Scalar, one: Callable[[], Scalar], other: Callable[[], Scalar]) -> Scalar:
-        """One of two elements, of which only the chosen one is computed."""
+        """Choose between two elements by a test, and compute only the chosen one."""
         if test.is_constant:
             return one() if test.attribute else other()
         code, chosen = self.code, self.code.declare((), self.output.dtype)
@@ -216,7 +220,7 @@ class _Rules:
             position = tuple(next(summed if axis in axes else kept) for axis in range(len(tables[0].shape)))
             return [code.get(table, position) for table in tables]
 
-        if math.prod(lengths) <= LARGEST_UNROLLED:  # without variables, what is known of the totals is kept
+        if math.prod(lengths) <= LARGEST_UNROLLED:  # variables would lose the known bounds of the totals
             for inner in code.indices(lengths):
                 starts = apply(code, reducer, [*starts, *terms(inner)])
             return starts

@@ -32,7 +32,7 @@ class Launch:
     """A grid of calls of a function, with an axis for each `vmap` around it.
 
     Attributes:
-        spans: for each input, the axes of the grid that it has in front of its own.
+        spans: for each input, the axes of the grid along which it is batched. They come before the input's own axes.
         results: the shapes of the results of all calls together.
     """
 
@@ -71,22 +71,25 @@ class Source:
 
 
 def for_gpu(function: Function, is_batched: Sequence[bool], stack: Stack) -> Source:
-    """CUDA in which a thread makes one call at a time. An input that is not batched is the same for all calls."""
+    """The CUDA source of a kernel in which each thread makes one call at a time.
+
+    An input that is not batched is the same for all calls.
+    """
     text, batched = Text(stack, WARP), list(itertools.compress(function.inputs, is_batched))
     with text.scope("for (i64 call = thread; call < launch.calls; call += launch.threads)"):
         for each in function.inputs + function.tables + function.outputs:
-            text.write(f"{_pointer(each)} = {_address(each, 'call', batched)};")
+            text.write(f"{_declaration(each)} = {_address(each, 'call', batched)};")
             text.layouts[each] = Layout(each.name, each.dtype)
         Printer(text).block(function.body)
     scratch = [Value((size,), dtype) for dtype, size in text.scratch.items()]
     # The threads of a warp keep their element i side by side, so that they read it in one transaction.
     starts = [f"{{}} + thread / {WARP} * {WARP} * {each.size} + thread % {WARP}" for each in scratch]
-    lines = [_header("prelude.h"), *_work(function, batched, text, starts), _CUDA_KERNEL]
+    lines = [_header("prelude.h"), *_work_source(function, batched, text, starts), _CUDA_KERNEL]
     return Source("\n".join(lines), scratch)
 
 
 def for_host(function: Function, is_batched: Sequence[bool], stack: Stack, vector_bytes: int, registers: int) -> Source:
-    """C++ in which a thread makes a call in each lane of some registers. With 0 registers it makes one at a time."""
+    """The C++ source of a kernel that makes a call in each lane of some registers, or one at a time if there are 0."""
     flag = np.dtype(f"i{max([4, *(each.dtype.itemsize for each in function.inputs + function.outputs)])}")
     text, width = Text(stack), Width(vector_bytes // flag.itemsize, registers, flag)
     batched, together = list(itertools.compress(function.inputs, is_batched)), width.total or 1
@@ -124,7 +127,7 @@ def for_host(function: Function, is_batched: Sequence[bool], stack: Stack, vecto
         f"using Flag = {c_type(flag)};",
         f"#define LANE_NUMBERS Vector<i32>{{{', '.join(map(str, range(width.lanes)))}}}",
         _header("vectors.h"),
-        *_work(function, batched, text, ["aligned({})"] * len(scratch)),
+        *_work_source(function, batched, text, ["aligned({})"] * len(scratch)),
         "template <class Addresses> FUNCTION void fill(Launch& launch, Addresses address) {",
         *(f"  launch.{name} = decltype(launch.{name})(address({k}));" for k, name in enumerate(pointers, 1)),
         "}",
@@ -137,7 +140,7 @@ def _header(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _pointer(buffer: Buffer) -> str:
+def _declaration(buffer: Buffer) -> str:
     return f"{'const ' * (not buffer.is_writable)}{c_type(buffer.dtype)}* __restrict__ {buffer.name}"
 
 
@@ -155,15 +158,15 @@ def _scratch_names(text: Text) -> list[str]:
     return [f"scratch_{c_type(dtype)}" for dtype in text.scratch]
 
 
-def _work(function: Function, batched: list[Buffer], text: Text, starts: list[str]) -> list[str]:
+def _work_source(function: Function, batched: list[Buffer], text: Text, starts: list[str]) -> list[str]:
     """The source of the tables, `Launch` and `work`. Each of `starts` formats the address of a thread's scratch."""
     scratch = [(f"{c_type(dtype)}*", name) for dtype, name in zip(text.scratch, _scratch_names(text), strict=True)]
     return [
-        *map(_table, function.tables),
+        *map(_table_source, function.tables),
         "struct Launch {",
         "  i64 calls, threads;",
-        *(f"  {_pointer(x)};" + f" i64 {x.name}_repeats, {x.name}_rows;" * (x in batched) for x in function.inputs),
-        *(f"  {_pointer(each)};" for each in function.outputs),
+        *(f"  {_declaration(x)};" + f" i64 {x.name}_repeats, {x.name}_rows;" * (x in batched) for x in function.inputs),
+        *(f"  {_declaration(each)};" for each in function.outputs),
         *(f"  {pointer} {name};" for pointer, name in scratch),
         "};",
         "FUNCTION void work(const Launch& launch, i64 thread) {",
@@ -176,8 +179,8 @@ def _work(function: Function, batched: list[Buffer], text: Text, starts: list[st
     ]
 
 
-def _table(buffer: Buffer) -> str:
-    """A constant table is written as its bits, since C++ has no literal for infinity."""
+def _table_source(buffer: Buffer) -> str:
+    """The declaration of a constant table. It lists the entries' bits, since C++ has no literal for infinity."""
     assert buffer.entries is not None
     bits = buffer.entries.view(f"u{buffer.dtype.itemsize}")
     return f"TABLE {c_type(bits.dtype)} {buffer.name}_bits[] = {{{', '.join(f'{x}u' for x in bits.flat) or 0}}};"

@@ -24,17 +24,18 @@ def bounds_of(operation: str, dtype: np.dtype, operands: Sequence[Scalar]) -> Bo
     least, most = widest = widest_bounds(dtype)
     if any(operand.dtype.kind == "f" for operand in operands):
         if operation in RELATIONS and all(operand.is_constant for operand in operands):
-            return _between(RELATIONS[operation](*(operand.attribute for operand in operands)))
+            return _bounds_around(RELATIONS[operation](*(operand.attribute for operand in operands)))
         return widest
-    low, high = _without_wrapping(operation, [operand.bounds for operand in operands]) or widest
+    low, high = _bounds_without_wrapping(operation, [operand.bounds for operand in operands]) or widest
     return (low, high) if least <= low and high <= most else widest
 
 
-def _without_wrapping(operation: str, bounds: list[Bounds]) -> Bounds | None:
+def _bounds_without_wrapping(operation: str, bounds: list[Bounds]) -> Bounds | None:
+    """The bounds that a result would have if integers never wrapped around, or None if they are unknown."""
     if operation in ("convert", "bitcast", "any_lane"):
         return bounds[0]
     if operation == "select":
-        return _between(*bounds[1], *bounds[2])
+        return _bounds_around(*bounds[1], *bounds[2])
     if len(bounds) != 2:
         return None
     (low, high), (other_low, other_high) = bounds
@@ -46,7 +47,7 @@ def _without_wrapping(operation: str, bounds: list[Bounds]) -> Bounds | None:
         case "==" | "!=" if not are_known and low <= other_high and other_low <= high:
             return None
         case "&" | "|" | "^" if are_known:
-            return _between(_BITWISE[operation](low, other_low))
+            return _bounds_around(_BITWISE[operation](low, other_low))
         case "&" if max(low, other_low) >= 0:
             return 0, min(most for least, most in bounds if least >= 0)
         case "|" if min(low, other_low) >= 0:
@@ -54,12 +55,12 @@ def _without_wrapping(operation: str, bounds: list[Bounds]) -> Bounds | None:
         case "/" if low >= 0 and other_low > 0:
             return low // other_high, high // other_low
         case "%" if low >= 0 and other_low > 0:
-            return _between(low % other_low) if are_known else (0, min(high, other_high - 1))
+            return _bounds_around(low % other_low) if are_known else (0, min(high, other_high - 1))
     function = _MONOTONE.get(operation) or RELATIONS.get(operation)
-    return _between(*(function(*corner) for corner in corners)) if function else None
+    return _bounds_around(*(function(*corner) for corner in corners)) if function else None
 
 
-def _between(*numbers: int) -> Bounds:
+def _bounds_around(*numbers: int) -> Bounds:
     return int(min(numbers)), int(max(numbers))
 
 

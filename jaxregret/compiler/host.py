@@ -20,10 +20,10 @@ from jaxregret.compiler.text import Stack
 from jaxregret.core.cache import cached
 
 STACK = Stack(largest=2**13, total=2**17)  # some systems give a thread only 512 kB
-# With fewer calls than this, it is quicker to make them one after another. The second limit is for calls that often
-# leave the lanes to run a branch alone, and so gain least from them.
+# With fewer calls than these limits, it is quicker to make them one after another. The second limit is for calls that
+# often run a branch alone, outside the lanes, and so gain least from lanes.
 FEWEST_IN_LANES, FEWEST_IF_OFTEN_ALONE = 3, 12
-FEWEST_IN_TWO_WIDE_REGISTERS = 128  # they gain about a tenth, and take half as long again to compile
+FEWEST_IN_TWO_WIDE_REGISTERS = 128  # two 64-byte registers gain about a tenth, and take 50% longer to compile
 # A call that keeps more bytes than this does not go in lanes. Its arrays would be interleaved with those of the other
 # calls, so it would read them slowly when it runs alone, as it mostly does in a branch with a loop of unknown length.
 _MOST_BYTES, _MOST_BYTES_IF_OFTEN_ALONE = 2**22, 2**17
@@ -41,10 +41,10 @@ def compiler() -> str:
 def command() -> tuple[str, ...]:
     """The compiler and its options. It builds for this processor, unless CXX names another."""
     given = shlex.split(os.environ.get("CXX") or "c++")
-    return *given, *_unless_given("-march=native", given, "-march=", "-mcpu="), *_OPTIONS.split()
+    return *given, *_option_unless_given("-march=native", given, "-march=", "-mcpu="), *_OPTIONS.split()
 
 
-def _unless_given(option: str, given: Sequence[str], *prefixes: str) -> list[str]:
+def _option_unless_given(option: str, given: Sequence[str], *prefixes: str) -> list[str]:
     return [] if any(word.startswith(prefixes) for word in given) else [option]
 
 
@@ -64,7 +64,10 @@ def vector_bytes() -> int:
 
 
 def registers(launch: Launch) -> int:
-    """How many registers hold calls side by side, or 0 for one call at a time. No result depends on it."""
+    """The number of vector registers that hold calls side by side, or 0 for one call at a time.
+
+    The choice affects only the speed, and never a result.
+    """
     body = launch.function.body
     size = sum(each.size * each.dtype.itemsize for each in body + launch.function.outputs if isinstance(each, Buffer))
     is_often_alone = any(isinstance(each, If) and not _is_brief([each]) for each in walk(body))
@@ -76,7 +79,7 @@ def registers(launch: Launch) -> int:
 
 
 def _is_brief(block: list[Statement]) -> bool:
-    """Whether a block has no loop of unknown length. It then takes about as long as copying its arrays does."""
+    """Whether a block has no loop of unknown length. Such a block takes about as long as copying its arrays."""
     return not any(isinstance(each, While) for each in walk(block))
 
 
@@ -90,24 +93,24 @@ def launched(launch: Launch, inputs: Sequence[jax.Array], device: Any) -> list[j
     scratch = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in kernel.scratch]
     fields = launch.fields(1, [0] * (len(inputs) + len(results + scratch)))
     try:
-        name = _registered(library(kernel.text, _level(launch)))
+        name = _register(library(kernel.text, _optimisation_level(launch)))
     except OSError as error:
         raise UnsupportedError(f"it could not be built or loaded: {error}") from error
     return list(jax.ffi.ffi_call(name, results + scratch)(fields.view(np.uint32), *inputs))[: len(results)]
 
 
-def _level(launch: Launch) -> str:
-    """The optimisation level. -O2 takes half as long again, and speeds up only scalar code, by a tenth or more."""
+def _optimisation_level(launch: Launch) -> str:
+    """The optimisation level. -O2 takes 50% longer to compile, and speeds up only scalar code, by a tenth or more."""
     return "-O1" if _is_brief(launch.function.body) or registers(launch) else "-O2"
 
 
 def library(source: str, level: str) -> Path:
-    """The kernel as a shared library."""
+    """Build the kernel as a shared library, unless it is in the cache, and return the path."""
     # The source has its own vectors, so the compiler adds none. Built-ins are off because a compiler that knows a
     # function such as sin sometimes rounds it in its own way.
     options = (
         *command(),
-        *_unless_given(level, command(), "-O"),
+        *_option_unless_given(level, command(), "-O"),
         "-fno-tree-vectorize",
         "-fno-builtin",
         "-shared",
@@ -124,8 +127,8 @@ def library(source: str, level: str) -> Path:
 
 
 @functools.cache
-def _registered(library: Path) -> str:
-    """The name under which XLA finds a library's kernel. Equal names mean equal kernels, in any process."""
+def _register(library: Path) -> str:
+    """Register a library's kernel with XLA, and return its name. Equal names mean equal kernels, in any process."""
     name = f"jaxregret_{library.stem}"
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.CDLL(str(library)).kernel), platform="cpu")
     return name

@@ -55,7 +55,10 @@ class Windows(NamedTuple):
         return code.get(starts, (*outer[: self.component_axis], component, *outer[self.component_axis :]))
 
     def locate(self, code: Code, table: Shape, starts: Array, windows: Shape, index: Index) -> tuple[Index, Scalar]:
-        """The index in the table, with the window clamped to lie inside it, and a test that no clamping was needed."""
+        """Return the table's index for an element of the windows, and a test that its window lies inside the table.
+
+        A window that does not is clamped to lie inside.
+        """
         lengths, corner = self.within(windows, len(table), 1), dict[int, Term]()
         tests = []
         for component, axis in enumerate(self.started_axes):

@@ -40,9 +40,9 @@ def require_compiler(device: Any) -> None:
 
 @functools.partial(lax.composite, name=stablehlo.ANY_LANE)
 def any_lane(test: jax.Array) -> jax.Array:
-    """Whether a test holds for this call, or for one that shares its vector and has come to the same place.
+    """Whether a test holds for this call, or for another call in the same vector that has reached the same statement.
 
-    Which calls those are is not defined, so this may decide when work is done, but must never decide a result.
+    It is not defined which calls share a vector. So the answer may decide when work is done, but never a result.
     """
     return test
 
@@ -58,7 +58,7 @@ def as_kernel(function: Callable[..., Any], *arguments: Any, otherwise: Fallback
     `otherwise(error)` gives a function that takes its place. By default the error is raised. A GPU's kernel is built
     for `device`, by default the first card.
     """
-    call, arrays, results = _traced(function, arguments)
+    call, arrays, results = _trace(function, arguments)
     if call.jaxpr.effects:
         error = UnsupportedError("it cannot translate a side effect, such as jax.debug.print or a callback")
         return otherwise(error)(*arguments)
@@ -69,16 +69,16 @@ def as_kernel(function: Callable[..., Any], *arguments: Any, otherwise: Fallback
 
 def launch_of(function: Callable[..., Any], shared: tuple, batched: tuple, calls: int) -> Launch:
     """Translate some calls of `function(*shared, *batched)`, so that `host` or `cuda` can print their kernel."""
-    call, arrays, _ = _traced(function, shared + batched)
+    call, arrays, _ = _trace(function, shared + batched)
     first = len(arrays) - len(jax.tree.leaves(batched))
     return call.launch(arrays, (calls,), tuple(range(k >= first) for k in range(len(arrays))))
 
 
-def _traced(function: Callable[..., Any], arguments: tuple) -> tuple["_Call", list[jax.Array], Any]:
-    """A function's call, the arrays that it takes, and the structure of its results."""
+def _trace(function: Callable[..., Any], arguments: tuple) -> tuple["_Call", list[jax.Array], Any]:
+    """Trace a function. Return its `_Call`, the arrays that the call takes, and the structure of its results."""
     arguments = _without_keys(arguments)
     with jax.disable_jit(False):
-        traced, results = jax.make_jaxpr(_on_words(function), return_shape=True)(*arguments)
+        traced, results = jax.make_jaxpr(_with_plain_keys(function), return_shape=True)(*arguments)
     # What the function closes over becomes an argument too, so that no number is compiled in.
     arrays, structure = jax.tree.flatten((_without_keys(traced.consts), arguments))
     call = _Call(traced.jaxpr, structure, jax.enable_x64.value)
@@ -87,7 +87,7 @@ def _traced(function: Callable[..., Any], arguments: tuple) -> tuple["_Call", li
 
 @dataclasses.dataclass(frozen=True)
 class _Call:
-    """One call of a function. `structure` is that of the arrays that it closes over, and of its arguments."""
+    """One traced call of a function. `structure` is the pytree of the arrays that it closes over and its arguments."""
 
     jaxpr: Jaxpr
     structure: Any
@@ -130,7 +130,8 @@ def _with_keys(tree: Any) -> Any:
 
 
 @functools.lru_cache(64)  # JAX traces a function anew unless it is the same object
-def _on_words(function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_plain_keys(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that it takes and returns `_KeyWords` in place of random keys."""
     return lambda *arguments: _without_keys(function(*_with_keys(arguments)))
 
 
@@ -141,7 +142,7 @@ def _result_types(*_: Any, call: _Call, grid: tuple[int, ...], **rest: Any) -> l
     return [jax.core.ShapedArray(each.shape, each.dtype) for each in call.results(grid)]
 
 
-def _batched(
+def _batching_rule(
     inputs: Sequence[jax.Array],
     axes: Sequence[int | None],
     *,
@@ -164,7 +165,7 @@ def _batched(
     return outputs, [0] * len(outputs)
 
 
-def _lowered(
+def _lowering_rule(
     platform: str | None,
     *inputs: jax.Array,
     call: _Call,
@@ -182,7 +183,7 @@ def _lowered(
                 device = jax.local_devices(backend=platform)[0]
             return _TARGETS[platform].launched(call.launch(shapes, grid, spans), inputs, device)
         except UnsupportedError as error:
-            replacement = _on_words(otherwise(error))
+            replacement = _with_plain_keys(otherwise(error))
 
         def function(*arrays: jax.Array) -> list[jax.Array]:
             return jax.tree.leaves(replacement(*jax.tree.unflatten(call.structure, arrays)[1]))
@@ -192,15 +193,15 @@ def _lowered(
         return function(*inputs)
 
 
-def _eagerly(*inputs: jax.Array, **parameters: Any) -> list[jax.Array]:
+def _run_eagerly(*inputs: jax.Array, **parameters: Any) -> list[jax.Array]:
     with jax.disable_jit(False):
         return jax.jit(functools.partial(_kernel.bind, **parameters))(*inputs)
 
 
 _kernel = Primitive("kernel")
 _kernel.multiple_results = True
-_kernel.def_impl(_eagerly)
+_kernel.def_impl(_run_eagerly)
 _kernel.def_abstract_eval(_result_types)
-batching.primitive_batchers[_kernel] = _batched
+batching.primitive_batchers[_kernel] = _batching_rule
 for _platform in *_TARGETS, None:
-    mlir.register_lowering(_kernel, mlir.lower_fun(functools.partial(_lowered, _platform)), _platform)
+    mlir.register_lowering(_kernel, mlir.lower_fun(functools.partial(_lowering_rule, _platform)), _platform)

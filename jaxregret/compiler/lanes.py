@@ -42,7 +42,7 @@ class CallsInLanes(VectorPrinter):
         used = dict.fromkeys(value for statement in statements for value in _reads_and_writes(statement))
         arrays = [each for each in used if each in outside and isinstance(each, Buffer) and not each.is_variable]
         numbers = [each for each in used if each in outside and each not in arrays]
-        for each in numbers:  # these lie in registers, and a call can pick its lane only from memory
+        for each in numbers:  # copy these from registers to memory, where a call can index its own lane
             text.write(f"{self.type(each.dtype)} {each.name}_all[] = {{{self.joined(', ', f'{each.name}_{EACH}')}}};")
         with text.scope(f"for (; {calls}; {calls} &= {calls} - 1)"):
             text.write(f"int call = __builtin_ctzll({calls});")
@@ -83,7 +83,7 @@ class OneCall(PaddingPrinter):
 class _RoundsInLanes(VectorPrinter):
     """Gives a lane to each round of some nested parallel loops."""
 
-    _ROUND = f"(round + {EACH} * LANES)"  # that of a register's first lane
+    _ROUND = f"(round + {EACH} * LANES)"  # the round in a register's first lane
 
     def all_rounds(self) -> None:
         rounds, numbers = self.lanes.rounds, f"{self._ROUND} + LANE_NUMBERS"

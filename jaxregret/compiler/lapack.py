@@ -46,7 +46,7 @@ def _lu(matrix: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
 
 
 def _cholesky(matrix: jax.Array, *, uplo: str) -> tuple[jax.Array, jax.Array]:
-    """The factor in the triangle that was read, and 1 if the matrix is not positive definite."""
+    """Return the Cholesky factor in the triangle `uplo`, and a status: 1 unless the matrix is positive definite."""
     rows, columns = jnp.indices(matrix.shape, jnp.int32)
 
     def eliminate(step: jax.Array, matrix: jax.Array) -> jax.Array:

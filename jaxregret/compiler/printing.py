@@ -1,4 +1,4 @@
-"""Prints scalar statements as C++ on plain numbers. With `prelude.h` that is CUDA as well."""
+"""Prints scalar statements as C++ on plain numbers. Together with `prelude.h`, the text is also valid CUDA."""
 
 import math
 
@@ -77,7 +77,7 @@ class Printer:
         place, value = self.place(buffer, self.value(store.offset)), self.value(store.value)
         if store.adds:
             value = added(dtype, place, value, c_type(dtype), _unsigned(dtype))
-        self.text.write(f"{place} = {'-' * (dtype == BOOL)}{value};")  # that is true in a bool and in a flag
+        self.text.write(f"{place} = {'-' * (dtype == BOOL)}{value};")  # −1 is true in a bool and in a lane's flag
 
     # Blocks
 
@@ -114,7 +114,10 @@ def library_name(scalar: Scalar) -> str:
 
 
 def in_operators(scalar: Scalar, operands: list[str], own: str, unsigned: str) -> str:
-    """An operation that reads the same for numbers and for vectors, given its type and one whose arithmetic wraps."""
+    """The C++ for an operation that is written alike for numbers and for vectors.
+
+    `own` is the type of the result, and `unsigned` is a type whose arithmetic wraps around.
+    """
     match scalar.operation, operands:
         case "sum", _:
             constant, *factors = scalar.attribute
@@ -127,7 +130,10 @@ def in_operators(scalar: Scalar, operands: list[str], own: str, unsigned: str) -
 
 
 def _may_overflow(scalar: Scalar) -> bool:
-    """C++ leaves signed overflow undefined, and computes in signed integers with all types of under 32 bits."""
+    """Whether an operation may overflow a signed type, which C++ leaves undefined.
+
+    C++ computes in signed integers even with unsigned types, if these have under 32 bits.
+    """
     dtype = scalar.dtype
     if dtype.kind == "f" or (dtype.kind == "u" and dtype.itemsize >= 4):
         return False

@@ -10,7 +10,10 @@ Shape = tuple[int, ...]
 
 
 class UnsupportedError(Exception):
-    """No kernel can be made. The message names the operation, or the compiler that is missing."""
+    """Raised if no kernel can be made. The message names the cause, such as an operation or a missing compiler.
+
+    Callers put the message after "because", in a sentence about the kernel. So "it" in a message is the kernel.
+    """
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,7 +41,7 @@ class Operation:
 
     @property
     def captured(self) -> set[Value]:
-        """The values from outside that its blocks read."""
+        """The values that the operation's blocks read from the enclosing blocks."""
         return set().union(*(block.captured for block in self.blocks))
 
     @property
@@ -56,7 +59,7 @@ class Block:
     captured: set[Value] = dataclasses.field(default_factory=set)
 
 
-# An element of the result depends only on the operands' elements at the same index. `arithmetic` has each of them.
+# Operations in which an element depends only on the operands' elements at the same index. See `arithmetic`.
 ELEMENTWISE = frozenset(
     """
     abs add and any_lane atan2 bitcast_convert cbrt ceil clamp compare convert cosine count_leading_zeros divide
@@ -65,7 +68,7 @@ ELEMENTWISE = frozenset(
     shift_right_logical sign sine sqrt subtract tan tanh xor
     """.split()  # noqa: SIM905
 )
-# An element is found by arithmetic on its index, so storing the result would save nothing.
+# Operations in which an element is found by arithmetic on its index, so that storing the result would save nothing.
 VIEWS = frozenset({"broadcast_in_dim", "constant", "iota", "reshape", "reverse", "slice", "transpose"})
-# The elements cannot be computed one at a time.
+# Operations whose elements cannot be computed one at a time.
 STATEMENTS = frozenset({"case", "dynamic_update_slice", "prefix_scan", "scatter", "sort", "while"})

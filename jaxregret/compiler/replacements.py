@@ -1,4 +1,4 @@
-"""Replaces the operations and library calls that a kernel lacks by JAX functions made of those that it has."""
+"""Rewrites the operations and library calls that a kernel lacks as JAX functions of simpler operations."""
 
 import math
 import re
@@ -19,7 +19,7 @@ def of_call(target: str, options: dict[str, str]) -> Callable[..., Any]:
     if not match or not hasattr(lax, match[1]):
         return lapack.replacement(target, options)
 
-    # A program for export must also run on a jaxlib that lacks the routine, so there JAX spells out its algorithm.
+    # An exported program must also run on a jaxlib without the routine, so JAX writes out the algorithm there.
     def spelt_out(*arguments: jax.Array) -> jax.Array:
         types = [jax.ShapeDtypeStruct(argument.shape, argument.dtype) for argument in arguments]
         exported = export.export(jax.jit(getattr(lax, match[1])), platforms=["cpu"])(*types)
@@ -38,7 +38,7 @@ def _log2(x: jax.Array) -> jax.Array:
 
 
 def _exp2(x: jax.Array) -> jax.Array:
-    """The power of 2, which is exact at whole numbers."""
+    """2 to the power x. The result is exact if x is a whole number."""
     layout, integer = jnp.finfo(x.dtype), f"int{8 * x.dtype.itemsize}"
 
     def power_of_two(exponent: jax.Array) -> jax.Array:
@@ -46,7 +46,7 @@ def _exp2(x: jax.Array) -> jax.Array:
 
     x = jnp.clip(x, layout.minexp - 2, layout.maxexp + 1)
     whole = jnp.round(x)
-    half = jnp.floor(whole / 2)  # the power itself may be out of range where the result is not
+    half = jnp.floor(whole / 2)  # 2**whole may be out of range even if the result is not, so it is applied in halves
     return lax.exp((x - whole) * math.log(2)) * power_of_two(half) * power_of_two(whole - half)
 
 

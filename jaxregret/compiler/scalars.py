@@ -16,7 +16,7 @@ class Buffer:
     Attributes:
         is_writable: false for the function's inputs and for constant tables.
         is_variable: whether it is one number that only the function itself sees, which can then stay in a register.
-        entries: those of a constant table.
+        entries: the values, if the buffer is a constant table.
     """
 
     name: str
@@ -32,7 +32,7 @@ class Scalar:
     """A number that is assigned once. As a statement it computes that number. A constant needs no statement.
 
     Attributes:
-        operation: one of those that `printing.Printer` knows, or "counter" for the number of a loop's round.
+        operation: an operation that `printing.Printer` knows, or "counter" for the number of a loop's round.
         attribute: the number of a "constant", the buffer of a "load", the name of a "library" function, and for a
             "sum" its constant and then the factor of each operand.
         bounds: the least and the greatest value of an integer or a boolean, whatever the buffers hold.
@@ -51,7 +51,7 @@ class Scalar:
 
     @property
     def terms(self) -> tuple[int, list[tuple[int, "Scalar"]]]:
-        """An index as a constant and some products of a factor and a scalar."""
+        """An index written as a sum: its constant, and its (factor, scalar) products."""
         if self.operation == "sum":
             return self.attribute[0], list(zip(self.attribute[1:], self.operands, strict=True))
         return (int(self.attribute), []) if self.is_constant else (0, [(1, self)])
@@ -126,7 +126,7 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
 
 
 def reads(statement: Statement) -> tuple[Scalar | Buffer, ...]:
-    """What a statement reads itself, without the statements inside it."""
+    """The scalars and buffers that a statement reads, leaving out what the statements inside it read."""
     match statement:
         case Scalar():
             return (*statement.operands, statement.attribute) if statement.operation == "load" else statement.operands

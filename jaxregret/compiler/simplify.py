@@ -8,7 +8,7 @@ _MOST_UNROLLED = 4  # rounds
 
 
 def simplified(operation: Operation) -> list[Value]:
-    """Simplify an operation in place, and give the values that stand for its outputs from now on."""
+    """Simplify an operation in place, and return the values to use in place of its outputs."""
     inputs, outputs = operation.inputs, operation.outputs
     match operation.name:
         case "select" if inputs[0].fill is not None:
@@ -38,7 +38,7 @@ def _only_adds_axes(broadcast: Operation) -> bool:
 
 
 def _scanned_axis(window: Operation) -> int | None:
-    """The axis along which a window grows from the first element, as in `cumsum`. A scan does that in O(n) steps."""
+    """The axis along which a `reduce_window` is cumulative, as in `cumsum`, or None. A scan then takes O(n) steps."""
     shape, attributes = window.inputs[0].shape, window.attributes
     spacings = (attributes.get(name, []) for name in ("window_strides", "base_dilations", "window_dilations"))
     if len(window.outputs) > 1 or "padding" not in attributes or set(itertools.chain(*spacings)) - {1}:
@@ -71,7 +71,7 @@ def _without_unchanged_state(loop: Operation) -> list[Value]:
 
 
 def counted_positions(loop: Operation) -> list[int]:
-    """Which parts of a loop's state are integers that go up by 1 in each round."""
+    """The positions in a loop's state of the integers that go up by 1 in each round."""
     body = loop.blocks[1]
     increments = {
         (each.inputs[0], each.outputs[0])
@@ -83,7 +83,7 @@ def counted_positions(loop: Operation) -> list[int]:
 
 
 def number_of_rounds(loop: Operation) -> int | None:
-    """The number of rounds of a loop that counts from one known number to another, as a scan does."""
+    """The number of rounds of a loop that counts between two known numbers, as a scan does, and otherwise None."""
     test, body = loop.blocks
     match [each for each in test.operations if each.name != "constant"]:
         case [Operation("compare", [count, end], test.results, {"comparison_direction": "LT"})]:
@@ -94,7 +94,10 @@ def number_of_rounds(loop: Operation) -> int | None:
 
 
 def rounds_to_unroll(loop: Operation) -> int | None:
-    """The number of rounds of a short elementwise loop. Once unrolled, it computes only the elements that are read."""
+    """The number of rounds of a loop if it is short and elementwise, and otherwise None.
+
+    Once unrolled, such a loop computes only the elements that are read.
+    """
     rounds, names = number_of_rounds(loop), {each.name for each in loop.blocks[1].operations}
     return rounds if rounds is not None and rounds <= _MOST_UNROLLED and names <= ELEMENTWISE | VIEWS else None
 
@@ -108,6 +111,7 @@ def _rename(block: Block, names: dict[Value, Value]) -> None:
 
 
 def _without_common_results(case: Operation) -> list[Value]:
+    """The outputs of a `case`. Where all branches return the same value, that value replaces the output."""
     choices = zip(*(branch.results for branch in case.blocks), strict=True)
     return [
         results[0] if len(set(results)) == 1 else output for output, results in zip(case.outputs, choices, strict=True)

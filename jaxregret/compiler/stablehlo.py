@@ -34,7 +34,7 @@ stablehlo.register_stablehlo_passes()
 
 
 def read(function: Callable[..., Any], arguments: Sequence[Value]) -> Block:
-    """The function applied to the arguments, with a result for each leaf of what it returns."""
+    """Trace a function on the arguments, and return it as a `Block` with a result for each leaf that it returns."""
     shapes = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in arguments]
     with embedded_constants_max_bytes(sys.maxsize):  # JAX would make further arguments of large constants
         lowered = jax.jit(function, keep_unused=True).trace(*shapes).lower(lowering_platforms=("cpu",))
@@ -43,10 +43,10 @@ def read(function: Callable[..., Any], arguments: Sequence[Value]) -> Block:
         # This spells out erf_inv, lgamma, top_k and the like in StableHLO's own operations.
         passmanager.PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))").run(module.operation)
         functions = {each.name.value: each.regions[0].blocks[0] for each in module.body.operations if each.regions}
-        return _block(functions["main"], list(arguments), {}, functions)
+        return _read_block(functions["main"], list(arguments), {}, functions)
 
 
-def _block(source: Any, arguments: list[Value], values: dict[Any, Value], functions: dict[str, Any]) -> Block:
+def _read_block(source: Any, arguments: list[Value], values: dict[Any, Value], functions: dict[str, Any]) -> Block:
     """Read one block. `values` maps each of MLIR's values in the same function to our `Value`."""
     values.update(zip(source.arguments, arguments, strict=True))
     *body, last = (each.operation for each in source.operations)
@@ -54,49 +54,49 @@ def _block(source: Any, arguments: list[Value], values: dict[Any, Value], functi
     for each in body:
         name, inputs = each.name.removeprefix("stablehlo."), [values[operand] for operand in each.operands]
         if name in ("func.call", "composite", "custom_call", *replacements.OPERATIONS):
-            inlined = _called(each, inputs, functions)
+            inlined = _inline_call(each, inputs, functions)
             operations += inlined.operations
             outputs = inlined.results
         else:
             blocks = [region.blocks[0] for region in each.regions]
-            blocks = [_block(block, _values(block.arguments), values, functions) for block in blocks]
-            operation = Operation(name, inputs, _values(each.results), _attributes(each), blocks)
+            blocks = [_read_block(block, _new_values(block.arguments), values, functions) for block in blocks]
+            operation = Operation(name, inputs, _new_values(each.results), _attributes(each), blocks)
             if name == "constant":
                 _read_constant(operation, each.attributes["value"])
             operations.append(operation)
             outputs = simplified(operation)
             if name == "while" and (rounds := rounds_to_unroll(operation)) is not None:
-                outputs = inputs  # nothing then reads the loop itself
+                outputs = inputs  # the unrolled rounds replace the loop, which is pruned later
                 for _ in range(rounds):
-                    inlined = _block(each.regions[1].blocks[0], outputs, values, functions)
+                    inlined = _read_block(each.regions[1].blocks[0], outputs, values, functions)
                     operations += inlined.operations
                     outputs = inlined.results
         values.update(zip(each.results, outputs, strict=True))
     return Block(arguments, operations, [values[operand] for operand in last.operands])
 
 
-def _called(call: Any, inputs: list[Value], functions: dict[str, Any]) -> Block:
+def _inline_call(call: Any, inputs: list[Value], functions: dict[str, Any]) -> Block:
     attributes = call.attributes
     if call.name == "stablehlo.composite" and attributes["name"].value == ANY_LANE:
-        vote = Operation("any_lane", inputs, _values(call.results), {}, [])
+        vote = Operation("any_lane", inputs, _new_values(call.results), {}, [])
         return Block(inputs, [vote], vote.outputs)
     if operation := replacements.OPERATIONS.get(call.name.removeprefix("stablehlo.")):
-        return _replaced(functools.partial(operation, **_attributes(call)), inputs)
+        return _read_replacement(functools.partial(operation, **_attributes(call)), inputs)
     if call.name != "stablehlo.custom_call":
         callee = attributes["callee" if call.name == "func.call" else "decomposition"]
-        return _block(functions[callee.value], inputs, {}, functions)
+        return _read_block(functions[callee.value], inputs, {}, functions)
     options = attributes["mhlo.backend_config"] if "mhlo.backend_config" in attributes else []  # noqa: SIM401
     letters = {each.name: chr(each.attr.value) for each in options if each.name in lapack.OPTIONS}
-    return _replaced(replacements.of_call(attributes["call_target_name"].value, letters), inputs)
+    return _read_replacement(replacements.of_call(attributes["call_target_name"].value, letters), inputs)
 
 
-def _replaced(replacement: Callable[..., Any], inputs: list[Value]) -> Block:
+def _read_replacement(replacement: Callable[..., Any], inputs: list[Value]) -> Block:
     # JAX computes some 32-bit functions with 64 bits, whatever the user's setting.
     with jax.enable_x64(any(value.dtype.itemsize == 8 for value in inputs)):
         return read(replacement, inputs)
 
 
-def _values(sources: Any) -> list[Value]:
+def _new_values(sources: Any) -> list[Value]:
     def value(source: Any) -> Value:
         element = str(getattr(source.type, "element_type", source.type))
         if element not in _DTYPES:

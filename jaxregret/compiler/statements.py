@@ -16,11 +16,11 @@ from jaxregret.compiler.program import ELEMENTWISE, STATEMENTS, Block, Operation
 from jaxregret.compiler.scalars import INDEX, Buffer, Function, Scalar, Statement, While, remove_unused
 from jaxregret.compiler.simplify import counted_positions, number_of_rounds, prune
 
-_DEEPEST = 40  # rules nested deeper than this are stored, which keeps Python's recursion within its limit
+_DEEPEST = 40  # an array whose `depth` exceeds this is stored, which keeps Python's recursion within its limit
 
 
 def in_scalars(program: Block) -> Function:
-    """A program as statements on single numbers."""
+    """Translate a program into statements on single numbers."""
     prune(program)
     code = Code()
     inputs = [Buffer(f"in{k}", value.size, value.dtype, False) for k, value in enumerate(program.arguments)]
@@ -34,14 +34,17 @@ def in_scalars(program: Block) -> Function:
 
 
 class Liveness:
-    """The values that are still read after an operation. `later` has all, and `outside` those read after its block."""
+    """The values that are still read after an operation.
+
+    `later` holds all of them, and `outside` holds those that are read after the operation's block.
+    """
 
     def __init__(self, in_block: set[Value], outside: set[Value]) -> None:
         self.later, self.outside = in_block | outside, outside
 
 
 class Writer:
-    """Writes a block. Each statement has a method named after its operation, which returns the outputs' buffers."""
+    """Writes blocks as statements. Each operation in `STATEMENTS` has a method that returns its outputs' buffers."""
 
     def __init__(self, code: Code, stored: set[Value]) -> None:
         self.code, self.stored = code, stored
@@ -64,8 +67,8 @@ class Writer:
                 liveness[operation] = Liveness(live, outside)
             live.difference_update(operation.outputs)
             live |= operation.needs
-        # Arrays of one shape are stored in one loop, which is put off until something needs one of them whole.
-        # What only that loop reads is then never stored.
+        # Arrays of one shape are stored in one shared loop, which is put off until an operation needs one of them
+        # whole. An intermediate array that only this loop reads is then never stored.
         pending: dict[Shape, list[tuple[Array, Array]]] = {}
 
         def store_pending(needed: Container[Buffer | None] | None = None) -> None:
@@ -95,7 +98,7 @@ class Writer:
         store_pending()
 
     def assign(self, buffers: Sequence[Buffer], values: Sequence[Value]) -> None:
-        """Fill the buffers as if all at once: a value may read a buffer that another is to fill."""
+        """Copy the values into the buffers as if simultaneously, since one value may read another's target buffer."""
         moves = {buffer: self[value] for buffer, value in zip(buffers, values, strict=True)}
         moves = {buffer: array for buffer, array in moves.items() if array.buffer is not buffer}
 
@@ -116,12 +119,15 @@ class Writer:
         return [value for value, array in self.arrays.items() if buffer in array.reads and value in among]
 
     def _writable(self, value: Value, live: Liveness, also: Sequence[Value] = ()) -> Buffer:
-        """A buffer that holds the value and may be overwritten. It is a copy, unless saving its readers is cheaper."""
+        """A buffer that holds the value and may be overwritten.
+
+        It is a copy, unless it is cheaper to store the arrays that still read the value's own buffer.
+        """
         buffer = self[value].buffer
         if not buffer or not buffer.is_writable:
             return self.code.copy(self[value])
         readers = self._readers(buffer, live.later.union(also))
-        # A reader from outside cannot be saved here, since what a block stores is gone at its end.
+        # A reader from outside the block cannot be stored here, since a block's buffers end with the block.
         if any(reader.size >= value.size or reader in live.outside for reader in readers):
             return self.code.copy(self[value])
         for reader in readers:
@@ -159,7 +165,7 @@ class Writer:
         return buffers
 
     def _case(self, case: Operation, live: Liveness) -> list[Buffer]:
-        # A result goes where the branches find the array that they keep or update, so that they copy nothing.
+        # A result reuses the buffer of an array that a branch returns or updates, so that the branch copies nothing.
         buffers: list[Buffer] = []
         for position, output in enumerate(case.outputs):
             origins = (self[value].buffer for value in _origins(case, position) if value in self.arrays)
@@ -167,7 +173,7 @@ class Writer:
             free = next((buffer for buffer in usable if not self._readers(buffer, live.later)), None)
             buffers.append(free or self.code.declare(output.shape, output.dtype))
         code, before = self.code, self.arrays
-        # A number that some branch passes on is put in place first, so that lanes need not take that branch for it.
+        # A number that a branch returns unchanged is stored beforehand, so that lanes need not enter the branch for it.
         passed: dict[Buffer, Value] = {}
         for buffer, *results in zip(buffers, *(branch.results for branch in case.blocks), strict=True):
             if buffer.size == 1 and (outer := [value for value in results if value in case.captured]):
@@ -228,11 +234,11 @@ class Writer:
     def _prefix_scan(self, scan: Operation, live: Liveness) -> list[Buffer]:
         code, axis, (terms, start) = self.code, scan.attributes["dimension"], scan.inputs
         buffer = code.declare(terms.shape, terms.dtype)
-        for row in code.indices(_with(terms.shape, axis, 1)):  # type: ignore[arg-type]
+        for row in code.indices(_set_axis(terms.shape, axis, 1)):  # type: ignore[arg-type]
             total = code.variable(code.get(self[start]))
             for (i,) in code.indices([terms.shape[axis]]):
-                elements.accumulate(code, scan.blocks[0], [total], [code.get(self[terms], _with(row, axis, i))])
-                code.store(buffer, code.offset(_with(row, axis, i), terms.shape), code.load(total))
+                elements.accumulate(code, scan.blocks[0], [total], [code.get(self[terms], _set_axis(row, axis, i))])
+                code.store(buffer, code.offset(_set_axis(row, axis, i), terms.shape), code.load(total))
         return [buffer]
 
     def _sort(self, sort: Operation, live: Liveness) -> list[Buffer]:
@@ -241,15 +247,15 @@ class Writer:
         buffers = [code.declare(shape, operand.dtype) for operand in operands]
 
         def is_less(row: Index, left: Term, right: Term) -> Scalar:
-            pairs = [code.get(operand, _with(row, axis, i)) for operand in operands for i in (left, right)]
+            pairs = [code.get(operand, _set_axis(row, axis, i)) for operand in operands for i in (left, right)]
             return elements.apply(code, sort.blocks[0], pairs)[0]
 
-        for row in code.indices(_with(shape, axis, 1)):  # type: ignore[arg-type]
+        for row in code.indices(_set_axis(shape, axis, 1)):  # type: ignore[arg-type]
             order = _sorted_order(code, shape[axis], functools.partial(is_less, row))
             for (i,) in code.indices([shape[axis]], is_parallel=True):
-                source = _with(row, axis, code.clamped(code.load(order, i), shape[axis] - 1))
+                source = _set_axis(row, axis, code.clamped(code.load(order, i), shape[axis] - 1))
                 for buffer, operand in zip(buffers, operands, strict=True):
-                    code.store(buffer, code.offset(_with(row, axis, i), shape), code.get(operand, source))
+                    code.store(buffer, code.offset(_set_axis(row, axis, i), shape), code.get(operand, source))
         return buffers
 
 
@@ -275,7 +281,7 @@ def _sorted_order(code: Code, length: int, is_less: Callable[[Term, Term], Scala
     return order
 
 
-def _with(index: Index, axis: int, term: Term) -> Index:
+def _set_axis(index: Index, axis: int, term: Term) -> Index:
     return (*index[:axis], term, *index[axis + 1 :])
 
 

@@ -13,14 +13,14 @@ from jaxregret.compiler.program import UnsupportedError
 from jaxregret.compiler.scalars import INDEX, Buffer, Scalar
 
 _ALIGNMENT = 64  # bytes
-_LARGEST_IN_REGISTERS = 16  # bytes. So small an array mostly takes no stack, and is never sent to scratch.
+_LARGEST_IN_REGISTERS = 16  # bytes. An array this small mostly stays in registers, so it never goes to scratch.
 
 
 class Stack(NamedTuple):
-    """The most bytes that one array, and that all arrays together, may take on the stack. The rest is scratch.
+    """The most bytes that one array, and all arrays together, may take on the stack. Other arrays use scratch memory.
 
     Attributes:
-        is_reused: whether the compiler can be trusted to give the place of an array whose scope has ended to another.
+        is_reused: whether the C++ compiler can be trusted to reuse an array's stack space after its scope ends.
     """
 
     largest: int
@@ -29,7 +29,7 @@ class Stack(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Element i of a buffer lies at `pointer[i * stride]`. A boolean may be held in an integer, as 0 or −1."""
+    """Where a buffer lies: element i is at `pointer[i * stride]`. A boolean may be held in an integer, as 0 or −1."""
 
     pointer: str
     dtype: np.dtype
@@ -37,13 +37,13 @@ class Layout(NamedTuple):
 
 
 class Text:
-    """The body of one function.
+    """The C++ source of the body of one function.
 
     Attributes:
         names: for a scalar or a variable, a name to use in place of its own.
         scratch: for each type, how many elements of scratch memory a thread needs. Each type has its own, because the
             threads of a warp interleave their elements, and may be in different blocks that use the same memory.
-        warp: how many threads do so.
+        warp: the number of threads that interleave their elements, which is 1 on a CPU.
     """
 
     def __init__(self, stack: Stack, warp: int = 1) -> None:

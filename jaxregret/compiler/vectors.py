@@ -1,7 +1,7 @@
 """Prints scalar statements as C++ on vectors, whose lanes go through a block together, as the threads of a warp do.
 
-A mask says which lanes a branch or a loop applies to. The other lanes compute along, but store nothing that outlives
-the branch. Each lane gets the same bits as plain numbers would give it.
+A mask says which lanes a branch or a loop applies to. The other lanes compute too, but store nothing that outlives
+the branch. Each lane's result equals that of scalar code, bit for bit.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ _MOST_UNROLLED = 48  # statements
 
 
 class PaddingPrinter(Printer):
-    """Gives arrays the form that vectors can read: booleans are flags, and there is room past the end."""
+    """Lays out arrays so that vectors can read them: booleans are integers, and there is padding after the end."""
 
     def __init__(self, text: Text, width: Width) -> None:
         super().__init__(text)
@@ -37,7 +37,7 @@ class VectorPrinter(PaddingPrinter):
     """Prints what differs between lanes as vectors, and everything else as plain numbers.
 
     Attributes:
-        mask: the name of the lanes that the current block applies to.
+        mask: the C++ name of the mask that says which lanes the current block applies to.
     """
 
     def __init__(self, text: Text, lanes: Lanes, mask: str) -> None:
@@ -55,7 +55,7 @@ class VectorPrinter(PaddingPrinter):
     def type(self, dtype: np.dtype) -> str:
         return f"Vector<{c_type(self.in_lane(dtype))}>"
 
-    def _any(self, mask: str) -> str:
+    def _any_set(self, mask: str) -> str:
         return f"any({self.joined(' | ', f'({mask})')})"
 
     def _temporary(self, dtype: np.dtype, expression: str) -> str:
@@ -66,11 +66,11 @@ class VectorPrinter(PaddingPrinter):
     # Scalars
 
     def vector(self, scalar: Scalar) -> str:
-        return f"{scalar.name}_{EACH}" if scalar in self.varying else self._spread(scalar.dtype, self.value(scalar))
+        return f"{scalar.name}_{EACH}" if scalar in self.varying else self._broadcast(scalar.dtype, self.value(scalar))
 
-    def _spread(self, dtype: np.dtype, number: str) -> str:
+    def _broadcast(self, dtype: np.dtype, number: str) -> str:
         number = f"Flag(-bool({number}))" if dtype == BOOL else number
-        return f"({number} - {self.type(dtype)}{{}})"  # a sum would lose the sign of −0
+        return f"({number} - {self.type(dtype)}{{}})"  # adding a zero vector instead would lose the sign of −0
 
     def where(self, mask: str, dtype: np.dtype, one: str, other: str, mask_type: np.dtype = BOOL) -> str:
         """Select between two vectors by a mask, which holds flags or the result of comparing numbers of some type."""
@@ -79,7 +79,7 @@ class VectorPrinter(PaddingPrinter):
     def define(self, scalar: Scalar) -> None:
         name, operands = self.vector(scalar), [self.vector(operand) for operand in scalar.operands]
         if scalar.operation == "any_lane" and scalar.operands[0] in self.varying:
-            self.text.write(f"bool {scalar.name} = {self._any(f'{self.mask} & {operands[0]}')};")
+            self.text.write(f"bool {scalar.name} = {self._any_set(f'{self.mask} & {operands[0]}')};")
         elif scalar not in self.varying:
             super().define(scalar)
         elif scalar.operation == "library":
@@ -128,10 +128,10 @@ class VectorPrinter(PaddingPrinter):
         return linear(more, [(factor, self.vector(term)) for factor, term in access.varying])
 
     def _row(self, buffer: Buffer, access: Access, more: int = 0) -> str:
-        """The vector at the shared part of an offset."""
+        """The C++ for the vector at the part of an offset that all lanes share, plus `more`."""
         offset = self.shared_offset(access, more)
         if buffer not in self.varying:
-            return self._spread(buffer.dtype, self.place(buffer, offset))
+            return self._broadcast(buffer.dtype, self.place(buffer, offset))
         if buffer.is_variable:
             return f"{buffer.name}_{EACH}"
         return f"(({self.type(buffer.dtype)}*){buffer.name})[i64({offset}) * {self.width.registers} + {EACH}]"
@@ -139,7 +139,7 @@ class VectorPrinter(PaddingPrinter):
     def loaded(self, buffer: Buffer, access: Access) -> str:
         method, first, total = self.lanes.method(buffer, access), access.reach.start, self.width.total
         if method == "select":
-            return self._selected(buffer, access, access.varying, 0)
+            return self._load_by_selects(buffer, access, access.varying, 0)
         if buffer in self.varying:
             start = f"{buffer.name} + i64({self.shared_offset(access)}) * {total} + {EACH} * LANES"
             return f"gather({start}, ({self.own_offset(access)}) * {total} + LANE_NUMBERS)"
@@ -148,7 +148,7 @@ class VectorPrinter(PaddingPrinter):
             return f"permute<{len(access.reach)}>({start}, {offsets})"
         return f"gather({start}, ({offsets}) * {self.text.layouts[buffer].stride})"
 
-    def _selected(self, buffer: Buffer, access: Access, products: list[tuple[int, Scalar]], more: int) -> str:
+    def _load_by_selects(self, buffer: Buffer, access: Access, products: list[tuple[int, Scalar]], more: int) -> str:
         """Load by a tree of selects. Each tests one bit of an index, so all tables at that index share the tests."""
         if not products:
             return self._row(buffer, access, more)
@@ -157,7 +157,7 @@ class VectorPrinter(PaddingPrinter):
 
         def among(first: int, last: int) -> str:
             if first == last:
-                return self._selected(buffer, access, products[1:], more + factor * (least + first))
+                return self._load_by_selects(buffer, access, products[1:], more + factor * (least + first))
             bit = (last - first).bit_length() - 1
             test, middle = f"has_bit<{bit}>({linear(-least, [(1, self.vector(term))])})", first + 2**bit
             test += " < 0" * (self.in_lane(buffer.dtype).itemsize < 4)  # or a narrower type would lose the highest bit
@@ -173,7 +173,7 @@ class VectorPrinter(PaddingPrinter):
         is_masked = self._masks_at_declaration[buffer] != self.mask
 
         def unless_masked(offset: str, otherwise: int) -> str:
-            return self.where(self.mask, INDEX, offset, self._spread(INDEX, str(otherwise))) if is_masked else offset
+            return self.where(self.mask, INDEX, offset, self._broadcast(INDEX, str(otherwise))) if is_masked else offset
 
         if not access.varying:
             row = self._row(buffer, access)
@@ -197,13 +197,13 @@ class VectorPrinter(PaddingPrinter):
     # Blocks
 
     @contextlib.contextmanager
-    def _under(self, mask: str) -> Iterator[None]:
+    def _using_mask(self, mask: str) -> Iterator[None]:
         outer, self.mask = self.mask, mask
         yield
         self.mask = outer
 
     def is_unrolled(self, loop: For) -> bool:
-        # A loop costs little beside much work on vectors, and unrolling it would lengthen the build.
+        # A loop's overhead is small next to a long body of vector code, and unrolling would lengthen the build.
         return super().is_unrolled(loop) and loop.length * len(list(walk(loop.body))) <= _MOST_UNROLLED
 
     def loop(self, loop: While) -> None:
@@ -211,10 +211,10 @@ class VectorPrinter(PaddingPrinter):
             super().loop(loop)
             return
         mask, counter = self._temporary(BOOL, self.mask), loop.counter.name
-        with self._under(mask), self.text.scope(f"for (i64 {counter} = 0;; {counter}++)"):
+        with self._using_mask(mask), self.text.scope(f"for (i64 {counter} = 0;; {counter}++)"):
             self.block(loop.before)
             self.write(f"{mask} &= {self.vector(loop.test)};")
-            self.text.write(f"if (!{self._any(mask)}) break;")
+            self.text.write(f"if (!{self._any_set(mask)}) break;")
             self.block(loop.body)
 
     def branch(self, branch: If) -> None:
@@ -224,7 +224,7 @@ class VectorPrinter(PaddingPrinter):
         for block, sign in (branch.then, ""), (branch.otherwise, "~"):
             if block:
                 mask = self._temporary(BOOL, f"{self.mask} & {sign}{self.vector(branch.test)}")
-                with self._under(mask), self.text.scope(f"if ({self._any(mask)})"):
+                with self._using_mask(mask), self.text.scope(f"if ({self._any_set(mask)})"):
                     self.masked_block(block)
 
     def masked_block(self, block: list[Statement]) -> None:

@@ -3,14 +3,15 @@
 An excursion is a walk from one state, the anchor, back to it. A budget limits how often a state may be played.
 
 1. The other states are eliminated one by one, which leaves the chain as it is seen only at the states that are kept.
-   A state is kept if a stay there might use up a budget. So are the last ones of a closed class or a slow trap.
+   A state is kept if a stay there might use up a budget. So is the last state of a closed class, or of a set of states
+   that takes very long to leave.
 2. The number of excursions is the most that fits every budget, except with probability exp(−SURE). By Kac's formula
    their plays have the tails of a Gamma variable, so Bernstein's inequality applies. The leap ends earlier if an
    excursion reaches a kept state.
 3. The states are put back in reverse order. The moves between two states are split among the states that they went
    through, by binomial draws, and a state's returns to itself are negative binomial.
 
-Nothing is subtracted, so rare moves keep their digits.
+Nothing is subtracted, so the probabilities of rare moves stay accurate.
 """
 
 from typing import NamedTuple
@@ -29,7 +30,7 @@ class Walk(NamedTuple):
     """The progress of a walk on N states.
 
     Attributes:
-        moves: [N, N] its counts.
+        moves: [N, N] how often it has moved from each state to each state.
         left: [N + 1] how many more plays each state's budget allows, and then how many more steps.
     """
 
@@ -44,8 +45,8 @@ class _Elimination(NamedTuple):
 
     Attributes:
         rows: [N, 2 N + 1] from each state, the law of the next kept state, and the mean plays and steps on the way.
-        scales: [N + 1] the largest of those means from any eliminated state.
-        entering, leaving: [N, N] the column and the row that each eliminated state had just before.
+        scales: [N + 1] the largest of those mean plays and steps, over the eliminated states.
+        entering, leaving: [N, N] the column and the row that each state had just before it was eliminated.
     """
 
     rows: jax.Array
@@ -58,7 +59,7 @@ class _Elimination(NamedTuple):
 def leap(transitions: jax.Array, walk: Walk) -> Walk:
     """The walk after one leap from its current state. A budget that the leap overshoots becomes negative."""
     states, anchor = len(transitions), walk.state
-    index, eliminated = jnp.arange(states), _eliminated(transitions, anchor, walk.left)
+    index, eliminated = jnp.arange(states), _eliminate_states(transitions, anchor, walk.left)
     onward, means = jnp.split(read(eliminated.rows, anchor), [states])
 
     # The number n of excursions fits a budget if (√(n mean) + √(scale SURE))² does. The anchor is played exactly n
@@ -86,7 +87,7 @@ def draw(uniform: jax.Array, weights: jax.Array) -> jax.Array:
     return lax.fori_loop(0, len(weights), consider, (jnp.zeros((), int), uniform * weights.sum()))[0]
 
 
-def _eliminated(transitions: jax.Array, anchor: jax.Array, left: jax.Array) -> _Elimination:
+def _eliminate_states(transitions: jax.Array, anchor: jax.Array, left: jax.Array) -> _Elimination:
     states = len(transitions)
     index, columns, most = jnp.arange(states), jnp.arange(2 * states + 1), left / (4 * SURE)
 
@@ -95,7 +96,8 @@ def _eliminated(transitions: jax.Array, anchor: jax.Array, left: jax.Array) -> _
         row = lax.optimization_barrier(read(last.rows, state))
         leaves = jnp.where(index == state, 0, row[:states]).sum()
         stay = jnp.where(columns == state, 0, row) / leaves
-        # The second test keeps a scale that is near its limit from barring the harmless states that follow.
+        # Without the second test, a scale near its limit would stop later states with short stays from being
+        # eliminated.
         fits = (stay[states:] <= most - last.scales) | (stay[states:] <= most / states)
         is_safe = (state != anchor) & (leaves > 0) & fits.all()
 
@@ -131,7 +133,7 @@ class _Split(NamedTuple):
     source: Source
     indirect: jax.Array
     unassigned: jax.Array
-    below: jax.Array  # the states from here on have had their share
+    below: jax.Array  # the states from this index on have already been given their share of the moves
 
 
 def _put_back(transitions: jax.Array, eliminated: _Elimination, walk: Walk, anchor: jax.Array, seen: jax.Array) -> Walk:

@@ -1,7 +1,7 @@
 """Draws Gamma, binomial and negative binomial variables that stay exact at counts of 1e15.
 
-Library samplers compare logarithms of factorials, which lose all their digits there. These split a binomial at one of
-its order statistics instead (Relles 1972; Ahrens and Dieter 1974). Counts are floats, which are exact up to 2**53.
+Library samplers compare logarithms of factorials, which lose all their digits there. The samplers here instead split a
+binomial at an order statistic (Relles 1972; Ahrens and Dieter 1974). Counts are floats, which are exact up to 2**53.
 A sampler that reaches the bound on its loop gives NaN.
 """
 
@@ -21,7 +21,7 @@ _POISSON_TRIALS = 2.0**200  # a binomial with this many trials is a Poisson vari
 
 
 class Source(NamedTuple):
-    """A stream of random numbers: the two words of its key, and how many it has given."""
+    """A stream of random numbers: its key, as two 32-bit integers, and the count of the numbers drawn so far."""
 
     key: jax.Array
     used: jax.Array
@@ -56,7 +56,7 @@ def gamma(source: Source, shape: jax.Array) -> tuple[Source, jax.Array]:
     def attempt(last: _Rejection) -> _Rejection:
         source, x = normal(last.source)
         s = x * lax.rsqrt(9 * d)
-        # The test's terms up to s³ cancel, so for a small s only the series has any digits.
+        # The terms of the acceptance test cancel up to s³, so for a small s only the series is accurate.
         rest = jnp.where(
             abs(s) < 1e-3, s**4 * (s * (1 / 5 - s / 6) - 1 / 4), jnp.log1p(s) - s * (1 - s * (1 / 2 - s / 3))
         )
@@ -68,7 +68,7 @@ def gamma(source: Source, shape: jax.Array) -> tuple[Source, jax.Array]:
 
 
 class _Binomial(NamedTuple):
-    """The result is settled + sign × Binomial(trials, chance)."""
+    """A binomial draw in progress. Its result is settled + sign × Binomial(trials, chance)."""
 
     source: Source
     settled: jax.Array
@@ -79,9 +79,9 @@ class _Binomial(NamedTuple):
 
 
 def binomial(source: Source, trials: jax.Array, weight: jax.Array, other: jax.Array) -> tuple[Source, jax.Array]:
-    """Draw the number of successes, at odds of `weight` to `other`. Odds keep the digits of a tiny chance."""
+    """Draw the number of successes, at odds of `weight` to `other`. Odds keep even a tiny chance accurate."""
 
-    def of_the_rarer(last: _Binomial, weight: jax.Array, other: jax.Array) -> _Binomial:
+    def count_rarer_outcome(last: _Binomial, weight: jax.Array, other: jax.Array) -> _Binomial:
         is_likelier = weight > other
         return last._replace(
             settled=last.settled + jnp.where(is_likelier, last.sign * last.trials, 0),
@@ -90,7 +90,8 @@ def binomial(source: Source, trials: jax.Array, weight: jax.Array, other: jax.Ar
         )
 
     def split(last: _Binomial) -> _Binomial:
-        # Among uniform numbers, the one of this rank is a Beta variable. Those on either side of it are uniform again.
+        # The order statistic of this rank among uniform numbers is a Beta variable. Given its value, the numbers on
+        # either side of it are uniform again.
         rank, chance = jnp.floor(last.trials * last.chance), last.chance
         source, gammas = lax.scan(gamma, last.source, jnp.stack([rank, last.trials + 1 - rank]))
         point = gammas[0] / (gammas[0] + gammas[1])
@@ -100,7 +101,7 @@ def binomial(source: Source, trials: jax.Array, weight: jax.Array, other: jax.Ar
             source, settled, last.sign, jnp.where(is_success, last.trials - rank, rank - 1), chance, last.rounds + 1
         )
         odds = jnp.where(is_success, chance - point, chance), jnp.where(is_success, 1 - chance, point - chance)
-        return of_the_rarer(rest, *odds)
+        return count_rarer_outcome(rest, *odds)
 
     def count_one(last: _Binomial) -> _Binomial:
         source, failures = geometric(last.source, last.chance)
@@ -111,7 +112,7 @@ def binomial(source: Source, trials: jax.Array, weight: jax.Array, other: jax.Ar
         return lambda last: (last.trials * last.chance > successes) & (last.rounds < _MOST_TRIALS)
 
     zero = jnp.zeros(())
-    start = of_the_rarer(_Binomial(source, zero, zero + 1, trials, zero, 0), weight, other)
+    start = count_rarer_outcome(_Binomial(source, zero, zero + 1, trials, zero, 0), weight, other)
     end = lax.while_loop(
         expects_more_than(0), count_one, lax.while_loop(expects_more_than(_FEW_SUCCESSES), split, start)
     )
@@ -127,7 +128,10 @@ def geometric(source: Source, chance: jax.Array) -> tuple[Source, jax.Array]:
 def negative_binomial(
     source: Source, successes: jax.Array, weight: jax.Array, other: jax.Array
 ) -> tuple[Source, jax.Array]:
-    """Draw the failures before some successes, at odds of `weight` to `other`, as a Poisson with a Gamma mean."""
+    """Draw the number of failures before a given number of successes, at odds of `weight` to `other`.
+
+    It is drawn as a Poisson variable whose mean is a Gamma variable.
+    """
     source, mean = gamma(source, jnp.maximum(successes, 1))
     mean = jnp.where(successes > 0, mean * other / weight, 0)
     return binomial(source, jnp.full((), _POISSON_TRIALS, float), mean, _POISSON_TRIALS - mean)

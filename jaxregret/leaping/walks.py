@@ -1,4 +1,4 @@
-"""Walks on a Markov chain until a budget is spent. It leaps, but takes single steps where they are cheaper."""
+"""Walks on a Markov chain until a state's budget of plays is spent, by leaps or, where cheaper, by single steps."""
 
 from typing import NamedTuple
 
@@ -10,28 +10,30 @@ from jaxregret.core.tables import add_at, read
 from jaxregret.leaping.excursions import Walk, leap
 from jaxregret.leaping.samplers import Source
 
-# These estimate the time of a leap, in steps: the cost of each of the N³ operations that eliminate the states, the cost
-# of a random number, and a fixed cost.
+# The time of a leap is estimated, in single steps, from three costs: that of each of the N³ operations that eliminate
+# the states, that of a random number, and a fixed cost.
 _STEPS_PER_OPERATION, _STEPS_PER_NUMBER, _FEWEST_STEPS = 1 / 64, 1, 128
 
 
 class _Round(NamedTuple):
     walk: Walk
-    steps: jax.Array  # to take one by one before the next leap
+    steps: jax.Array  # the number of single steps to take before the next leap
 
 
 def walk_until_spent(
     source: Source, transitions: jax.Array, state: jax.Array, budgets: jax.Array, steps: jax.Array, *, looks_back: bool
 ) -> tuple[Walk, jax.Array, jax.Array]:
-    """Return the walk, whether a budget ended it, and whether it is exact, which it is unless a leap overshot.
+    """Walk on a chain until a state's budget or the number of steps is used up.
+
+    Returns the walk, whether a budget ended it, and whether it is exact. It is exact unless a leap overshot a budget.
 
     Args:
         source: the random numbers.
         transitions: [N, N] the chain.
         state: [] where the walk starts.
         budgets: [N] how often each state may be played. The walk ends on reaching one that has no plays left.
-        steps: [] the most steps.
-        looks_back: end right after a state's last play instead.
+        steps: [] the largest number of steps to take.
+        looks_back: if True, the walk instead ends right after a state's last play.
     """
     states, thresholds = len(transitions), _thresholds(transitions)
     least_cost = _FEWEST_STEPS + _STEPS_PER_OPERATION * states**3
