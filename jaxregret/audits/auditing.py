@@ -28,7 +28,7 @@ from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, require_mdp, reward_width
 from jaxregret.studies.request import Request, Seeds
 
-MOST_ENTRIES = 2 * 10**8  # numbers recorded over all seeds, each of which takes about 30 bytes at the peak
+MOST_ENTRIES = 2 * 10**8  # the most numbers to record over all seeds. Each takes about 30 bytes at the peak.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -37,10 +37,10 @@ class Audit:
 
     Attributes:
         checks: a row for each step of the argument. `cases` counts epochs, runs, or 1 for a mean over seeds. `held` is
-            the share of them in which the step held, and `held_if_plausible` the same among those in which the true
-            MDP was plausible. A slack is the limit less what was measured, on the reward scale [0, 1].
+            the share of the cases in which the step held. `held_if_plausible` counts only the cases in which the true
+            MDP was in the confidence set. A slack is the limit less what was measured, on the reward scale [0, 1].
         epochs: the learner's model in each epoch, over (seed, epoch), on the same scale. After a run's end, `length`
-            is 0. What the learner does not have is NaN.
+            is 0. A variable that does not apply to the learner is NaN.
         ladder: over (step, seed, t), the gap regret and the bound after each step, in the MDP's reward units.
         notes: what could not be checked, and why.
         mdp: the true MDP.
@@ -103,16 +103,16 @@ def audit(
     Args:
         mdp: one communicating MDP.
         learner: any learner. All checks apply to a `ModelBased` one whose region defines `contains`, such as
-            `learners.ucrl()`. For others the result lists those that were `skipped`.
-        seeds, horizon, times: as in `study`, whose runs these are.
-        max_epochs: how many epochs to keep of each run. By default as many as doubling can make. If a run has more,
-            a warning and the notes say so, and what needs the lost epochs is left out.
+            `learners.ucrl()`. For other learners, the result lists the `skipped` checks.
+        seeds, horizon, times: as in `study`, which would make the same runs.
+        max_epochs: how many epochs to keep of each run. By default, the most that the doubling rule can make. If a run
+            has more, a warning and the notes say so, and the checks that need the lost epochs are left out.
     """
     if require_mdp(mdp).batch_shape:
         raise ValueError(f"audit takes one MDP, got {mdp!r}: audit each of mdp.unstack()")
     require_learner(learner)
     request = Request.of(mdp, learner, seeds, horizon, times)
-    capacity = _capacity(mdp, request, max_epochs)
+    capacity = _epochs_to_keep(mdp, request, max_epochs)
     truth = true_mdp(mdp, request.times)
     keys = jax.vmap(jax.random.key)(request.seeds.astype(np.uint32))
     runs = sweep(
@@ -122,20 +122,20 @@ def audit(
         raise ValueError(f"there is nothing to audit: {EXPLANATIONS[Status.INVALID_ACTION]}")
     terms = list(bound_terms(mdp, truth, runs, runs.measures["log"]))
 
-    troubles = _troubles(terms, np.asarray(runs.status))
+    troubles = _warnings_about(terms, np.asarray(runs.status))
     for trouble in troubles:
         warnings.warn(trouble, RuntimeWarning, stacklevel=2)
     skipped = checks.skipped(terms[0], has_epochs=type(learner).should_replan is not Learner.should_replan)
-    table, curves = _table(checks.check(terms, skipped)), [checks.successive_bounds(run) for run in terms]
+    table, curves = _table_of_checks(checks.check(terms, skipped)), [checks.successive_bounds(run) for run in terms]
     ladder = xr.DataArray(
         float(reward_width(mdp)) * np.stack([list(each.values()) for each in curves], 1),
         {"step": list(curves[0]), "seed": request.seeds, "t": request.times},
     )
-    notes = *troubles, *_omissions(table, truth, request, skipped)
-    return Audit(table, _epochs(terms, request.seeds), ladder, notes, mdp, skipped)
+    notes = *troubles, *_omission_notes(table, truth, request, skipped)
+    return Audit(table, _dataset_of_epochs(terms, request.seeds), ladder, notes, mdp, skipped)
 
 
-def _capacity(mdp: MDP, request: Request, max_epochs: int | None) -> int:
+def _epochs_to_keep(mdp: MDP, request: Request, max_epochs: int | None) -> int:
     horizon, pairs = request.horizon, mdp.mask.size
     wanted = math.ceil(bounds.epochs(mdp, request.times)[-1]) if max_epochs is None else count("max_epochs", max_epochs)
     capacity = min(wanted, horizon)
@@ -148,7 +148,7 @@ def _capacity(mdp: MDP, request: Request, max_epochs: int | None) -> int:
     return capacity
 
 
-def _troubles(runs: Sequence[BoundTerms], status: np.ndarray) -> list[str]:
+def _warnings_about(runs: Sequence[BoundTerms], status: np.ndarray) -> list[str]:
     troubles = [
         f"In {np.count_nonzero(status & flag.value)} of {len(runs)} runs, {explanation}."
         for flag, explanation in EXPLANATIONS.items()
@@ -162,7 +162,7 @@ def _troubles(runs: Sequence[BoundTerms], status: np.ndarray) -> list[str]:
     return troubles
 
 
-def _omissions(table: pd.DataFrame, truth: TrueMDP, request: Request, skipped: dict[str, str]) -> list[str]:
+def _omission_notes(table: pd.DataFrame, truth: TrueMDP, request: Request, skipped: dict[str, str]) -> list[str]:
     notes = [
         f"Skipped, since {reason}: {', '.join(name for name in skipped if skipped[name] == reason)}."
         for reason in dict.fromkeys(skipped.values())
@@ -177,7 +177,7 @@ def _omissions(table: pd.DataFrame, truth: TrueMDP, request: Request, skipped: d
     return notes
 
 
-def _table(found: dict[str, checks.Cases]) -> pd.DataFrame:
+def _table_of_checks(found: dict[str, checks.Cases]) -> pd.DataFrame:
     def row(name: str, cases: checks.Cases) -> dict[str, float]:
         slack, held = pd.Series(cases.slack), pd.Series(cases.held, dtype=float)
         return {
@@ -197,7 +197,7 @@ def _percentage(share: float) -> str:
     return f"{math.floor(round(1000 * share, 9)) / 10:g}%"
 
 
-def _epochs(runs: Sequence[BoundTerms], seeds: np.ndarray) -> xr.Dataset:
+def _dataset_of_epochs(runs: Sequence[BoundTerms], seeds: np.ndarray) -> xr.Dataset:
     def variables(run: BoundTerms) -> dict[str, np.ndarray]:
         models = run.models
         return {

@@ -8,7 +8,7 @@ import scipy.special
 
 from jaxregret.audits.terms import BoundTerms
 
-ROUNDING = 1e-5  # of a float32 gain, or of a bias relative to its span, with room for the planner's sums
+ROUNDING = 1e-5  # the error allowed in a float32 gain, or in a bias relative to its span, after the planner's sums
 FALSE_ALARM = 1e-3  # how often a check of an expectation may fail by chance
 ROOT_SUM = 1 + np.sqrt(2)  # Σ ν/√max(1, N) ≤ this × √N when counts at most double
 
@@ -54,7 +54,11 @@ def skipped(run: BoundTerms, *, has_epochs: bool) -> dict[str, str]:
 
 
 class Cases(NamedTuple):
-    """The N cases of a check: the limit less what was measured, whether it held, and if the truth was plausible."""
+    """The N cases of a check.
+
+    For each case, it holds the limit less what was measured, whether the check held, and whether the true MDP was in
+    the confidence set.
+    """
 
     slack: np.ndarray
     held: np.ndarray
@@ -77,14 +81,14 @@ def is_plausible(run: BoundTerms) -> np.ndarray:
 
 
 def check(runs: Sequence[BoundTerms], skip: Collection[str] = ()) -> dict[str, Cases]:
-    """The cases of every check, in the order of the slides. One that is skipped has none."""
-    each = [_of_epochs(run) | _of_run(run) for run in runs]
+    """The cases of every check, in the order of the slides. A skipped check has no cases."""
+    each = [_check_epochs(run) | _check_run(run) for run in runs]
     pooled = {name: Cases(*map(np.concatenate, zip(*(one[name] for one in each), strict=True))) for name in each[0]}
-    pooled |= _of_expectations(runs)
+    pooled |= _check_expectations(runs)
     return {name: Cases.none() if name in skip else pooled[name] for name in SLIDES}
 
 
-def _of_epochs(run: BoundTerms) -> dict[str, Cases]:
+def _check_epochs(run: BoundTerms) -> dict[str, Cases]:
     truth, models, mask, plausible = run.truth, run.models, run.truth.mask, is_plausible(run)
     rounding, followed = ROUNDING * (1 + run.spans), models.policy > 0
 
@@ -115,7 +119,7 @@ def _of_epochs(run: BoundTerms) -> dict[str, Cases]:
     }
 
 
-def _of_run(run: BoundTerms) -> dict[str, Cases]:
+def _check_run(run: BoundTerms) -> dict[str, Cases]:
     plausible = is_plausible(run).all()
     first_slack, rounding = (run.first_term_bound - run.first_term)[-1], run.total(ROUNDING * (1 + run.spans))[-1]
     root_slack = ROOT_SUM * np.sqrt(run.recorded.visits[-1]).sum() - run.total(1 / run.root_counts)[-1]
@@ -126,8 +130,11 @@ def _of_run(run: BoundTerms) -> dict[str, Cases]:
     }
 
 
-def _of_expectations(runs: Sequence[BoundTerms]) -> dict[str, Cases]:
-    """The checks of two identities in expectation, each with one case for all seeds. Neither needs plausibility."""
+def _check_expectations(runs: Sequence[BoundTerms]) -> dict[str, Cases]:
+    """Check the two identities that hold in expectation, whether or not the true MDP is plausible.
+
+    All seeds together make one case of each.
+    """
     truth = runs[0].truth
 
     def beyond_gaps(run: BoundTerms) -> float:
@@ -137,16 +144,18 @@ def _of_expectations(runs: Sequence[BoundTerms]) -> dict[str, Cases]:
     beyond_terms = np.array([(run.regret - run.first_term - run.second_term)[-1] for run in runs])
     horizon, longest_span = runs[0].times[-1], max(run.spans.max() for run in runs)
     return {
-        "regret is sum of gaps": _is_noise(np.array(list(map(beyond_gaps, runs))), 1 + np.ptp(truth.bias), horizon),
-        "regret is two terms": _is_noise(beyond_terms, 1 + longest_span, horizon),
+        "regret is sum of gaps": _check_mean_is_zero(
+            np.array(list(map(beyond_gaps, runs))), 1 + np.ptp(truth.bias), horizon
+        ),
+        "regret is two terms": _check_mean_is_zero(beyond_terms, 1 + longest_span, horizon),
     }
 
 
-def _is_noise(totals: np.ndarray, largest_step: float, horizon: int) -> Cases:
+def _check_mean_is_zero(totals: np.ndarray, largest_step: float, horizon: int) -> Cases:
     """Whether sums of noise, one for each seed, have a mean of 0, by Student's test.
 
-    It needs two seeds or more, and all of them, since dropping those that overflowed would bias the mean. The limit
-    also allows for a step so rare that no seed has met it.
+    The test needs two seeds or more, and a total for each: dropping the runs with more epochs than were kept would bias
+    the mean. The limit also allows for a step so rare that no seed has met it.
     """
     seeds = len(totals)
     if seeds < 2 or np.isnan(totals).any():
@@ -157,7 +166,9 @@ def _is_noise(totals: np.ndarray, largest_step: float, horizon: int) -> Cases:
 
 
 def successive_bounds(run: BoundTerms) -> dict[str, np.ndarray]:
-    """[K] the measured gap regret, and the bound after each step of the argument. Where the checks hold, these rise.
+    """The [K] measured gap regret, and the bound after each step of the argument.
+
+    Where the checks hold, the bounds rise from step to step.
 
     The talk knows the rewards and has no bound for Σ (r̃ − r), so that sum stays as it was measured.
     """
@@ -173,6 +184,6 @@ def successive_bounds(run: BoundTerms) -> dict[str, np.ndarray]:
         "radii": rest + diameter * run.total(radii),
         "worst-case counts": rest + diameter * (spare_epochs + constant * ROOT_SUM * np.sqrt(pairs * run.times)),
     }
-    if np.isnan(run.models.margins).all():  # without a confidence set these bound nothing
+    if np.isnan(run.models.margins).all():  # the bounds need a confidence set
         bounds = {step: np.full(len(run.times), np.nan) for step in bounds}
     return measured | bounds

@@ -23,7 +23,7 @@ _POLICIES_PER_CALL = 32  # this is fixed, so that another number of distinct pol
 
 
 def true_mdp(mdp: MDP, times: np.ndarray) -> TrueMDP:
-    """The facts that the checks compare with. The MDP must be communicating."""
+    """The quantities of the true MDP that the checks need. The MDP must be communicating."""
     with jax.enable_x64():
         exact = jax.device_get(renormalised(widened(mdp)))
         solution, transitions, rewards = jax.device_get((solve(exact), exact.transitions, exact.mean_rewards))
@@ -50,7 +50,7 @@ def true_mdp(mdp: MDP, times: np.ndarray) -> TrueMDP:
 
 
 def bound_terms(mdp: MDP, truth: TrueMDP, runs: Run, logs: Epochs) -> Iterator[BoundTerms]:
-    """The terms of each run along the first axis."""
+    """Yield the `BoundTerms` of each run in a batch of runs."""
     runs, logs = jax.device_get((runs, logs))
     low, high = _in_float64(widened(mdp).reward_range)
     kept = np.minimum(runs.epochs[:, -1], logs.descriptions.gain.shape[1])
@@ -60,17 +60,17 @@ def bound_terms(mdp: MDP, truth: TrueMDP, runs: Run, logs: Epochs) -> Iterator[B
     for seed, (epochs, true_gains) in enumerate(zip(kept, np.split(gains, np.cumsum(kept)[:-1]), strict=True)):
         yield BoundTerms(
             truth=truth,
-            starts=_part(logs.starts, seed, epochs + 1),
-            models=_part(logs.descriptions, seed, epochs),
+            starts=_rows_of_seed(logs.starts, seed, epochs + 1),
+            models=_rows_of_seed(logs.descriptions, seed, epochs),
             true_gains=(true_gains - low) / (high - low),
-            recorded=_part(logs.recorded, seed, None),
+            recorded=_rows_of_seed(logs.recorded, seed, None),
             epochs=np.asarray(runs.epochs[seed]),
             regret=_in_float64(runs.regret[seed]) / (high - low),
         )
 
 
 def _gains(mdp: MDP, policies: np.ndarray) -> np.ndarray:
-    """[N, S] the gains of [N, S, A] policies, most of which are repeats."""
+    """[N, S] the gains of [N, S, A] policies. Most are repeats, so each distinct policy is evaluated once."""
     if np.isnan(policies).all():  # the learner keeps no policy
         return np.full(policies.shape[:2], np.nan)
     distinct, positions = np.unique(policies, axis=0, return_inverse=True)
@@ -81,7 +81,7 @@ def _gains(mdp: MDP, policies: np.ndarray) -> np.ndarray:
     return np.concatenate(gains)[positions.ravel()]
 
 
-def _part(tree: Any, seed: int, rows: int | None) -> Any:
+def _rows_of_seed(tree: Any, seed: int, rows: int | None) -> Any:
     return _in_float64(jax.tree.map(lambda leaf: leaf[seed, :rows], tree))
 
 

@@ -21,8 +21,8 @@ class PlannedModel(NamedTuple):
     has no confidence set.
 
     Attributes:
-        policy: [S, A] probabilities.
-        gain, bias: [] and [S], as the planner gave them.
+        policy: [S, A] the probabilities of the actions.
+        gain, bias: the [] gain and the [S] bias, as the planner gave them.
         rewards, transitions: [S, A] and [S, A, S], the optimistic model or the one drawn.
         radii: [S, A] half of a bound on the L1 width of each confidence set.
         is_plausible, margins: [S, A] whether the true row is in its set, and by how much.

@@ -1,11 +1,12 @@
 """The terms of the regret bound for one run, in float64.
 
-With g̃, h̃, r̃ and p̃ those of the epoch in which a step falls, the regret is, but for noise of mean 0,
+Let g̃, h̃, r̃ and p̃ be the gain, bias, rewards and transitions of the learner's model in the epoch of step t. Up to
+noise of mean 0, the regret is
 
     Σ_t [g* − r̃ − p̃·h̃ + h̃(s_{t+1})]   +   Σ_t [r̃ − r + (p̃ − p)·h̃].
 
-These are the two terms of slide 17, written along the real path. The slide takes expectations in the optimistic MDP,
-which are not defined, because the epochs end at times that the real run decides.
+These are the two terms on slide 17 of Auer's talk, written along the real path. The slide takes expectations in the
+optimistic MDP, which are not defined, because the epochs end at times that the real run decides.
 """
 
 import dataclasses
@@ -19,7 +20,7 @@ from jaxregret.engine.logs import Snapshot
 
 
 class TrueMDP(NamedTuple):
-    """The true MDP. Masked pairs have gap 0. `gain_gap` is NaN where slide 12 does not apply."""
+    """The quantities of the true MDP. Masked pairs have gap 0. `gain_gap` is NaN unless the MDP is ergodic."""
 
     transitions: np.ndarray
     rewards: np.ndarray
@@ -30,12 +31,14 @@ class TrueMDP(NamedTuple):
     diameter: float
     worst_hitting_time: float
     gain_gap: float
-    most_epochs: np.ndarray  # at each recorded time
+    most_epochs: np.ndarray  # the bound on the number of epochs, at each recorded time
 
 
 @dataclasses.dataclass(frozen=True)
 class BoundTerms:
-    """A run of which E epochs were kept, recorded at K times. A curve is NaN at times after the last epoch kept.
+    """The terms of the bound for one run, from the log of its first E epochs and from K recorded times.
+
+    A curve over time is NaN after the last epoch in the log.
 
     Attributes:
         starts: [E + 1] where each epoch began, and where the last one ended.
@@ -126,11 +129,11 @@ class BoundTerms:
 
     @property
     def allowances(self) -> np.ndarray:
-        """[E] the part of the planner's error that the later steps excuse."""
+        """[E] the planner's error, capped at what the proof allows. The later checks grant this much slack."""
         return np.minimum(self.planning_errors, self.precisions)
 
     def at_recorded_times(self, per_epoch: np.ndarray) -> np.ndarray:
-        """[K, ...] the entries of the epochs that were under way."""
+        """[K, ...] the entry, in an [E, ...] array, of the epoch that was under way at each recorded time."""
         padded = np.concatenate([per_epoch, np.full_like(per_epoch[:1], np.nan, float)])
         return padded[np.minimum(self.epochs - 1, len(per_epoch))]
 
@@ -138,11 +141,10 @@ class BoundTerms:
         """[K] the sum over the steps so far of an [E, S, A] amount, or of an [E] amount."""
         amounts = per_step[:, None, None] if per_step.ndim == 1 else per_step
         under_way = self.recorded.visits - self.at_recorded_times(self.starts.visits[:-1])
-        return self._earlier((self.plays * amounts).sum((1, 2))) + (under_way * self.at_recorded_times(amounts)).sum(
-            (1, 2)
-        )
+        earlier = self._sum_of_earlier_epochs((self.plays * amounts).sum((1, 2)))
+        return earlier + (under_way * self.at_recorded_times(amounts)).sum((1, 2))
 
-    def _earlier(self, per_epoch: np.ndarray) -> np.ndarray:
+    def _sum_of_earlier_epochs(self, per_epoch: np.ndarray) -> np.ndarray:
         return self.at_recorded_times(np.cumsum(per_epoch) - per_epoch)
 
     @property
@@ -151,12 +153,12 @@ class BoundTerms:
         bias, states = self.models.bias, self.starts.state
         first, last = (bias[np.arange(len(bias)), ends] for ends in (states[:-1], states[1:]))
         now = self.at_recorded_times(bias)[np.arange(len(self.epochs)), self.recorded.state]
-        ends = self._earlier(last - first) + now - self.at_recorded_times(first)
+        ends = self._sum_of_earlier_epochs(last - first) + now - self.at_recorded_times(first)
         return self.total(self.truth.gain - self.models.gain[:, None, None] - self.surplus) + ends
 
     @property
     def first_term_bound(self) -> np.ndarray:
-        """[K] slide 18: a diameter for each epoch, and the planner's error for each step."""
+        """[K] the bound of slide 18: a diameter for each epoch, plus the planner's error for each step."""
         return self.epochs * self.truth.diameter + self.total(self.allowances)
 
     @property

@@ -48,11 +48,11 @@ class Analysis(ByState):
     """The quantities of an MDP, or of a batch with leading axes. It prints as a table.
 
     A field named like a function of `jaxregret.exact` is that function's result. Infinite quantities are inf, and
-    so are times above 1e30. NaN marks one that was not computed or does not apply. The table says which.
+    so are times above 1e30. NaN marks a quantity that was not computed or does not apply, and the table says why.
 
     Attributes:
         kind: [] the integer of a `Kind`.
-        gain: [] the optimal gain from the start. It, [S] `policy` and [S] `bias` are those of `solve`.
+        gain, policy, bias: the [] optimal gain from the start, the [S] actions and the [S] bias, as `solve` gives them.
         stationary: [S] the share of time in each state under `policy`, from the start.
         discounted_values: [S] the optimal values for `discount`. `discounted_value` is their mean at the start.
         enumerated: [] whether there are at most `max_policies` deterministic policies.
@@ -76,7 +76,7 @@ class Analysis(ByState):
     epsilon: jax.Array
     discount: jax.Array
     enumerated: jax.Array
-    _optimal_kind: jax.Array  # of the MDP with only its optimal actions, which tells whether T_hit^* is finite
+    _optimal_kind: jax.Array  # the `Kind` with only the optimal actions, which tells whether T_hit^* is finite
     max_policies: int = static()
 
     @property
@@ -95,7 +95,9 @@ class Analysis(ByState):
         table = {"class": counted([Kind(kind).label for kind in np.ravel(self.kind)])}
         table |= {label.format(**settings): self._cell(name) for name, label in _LABELS.items()}
         if not self.kind.shape:
-            table |= dict(key_to("states", self._states)) | {"optimal policy": listed(self._named(self.policy))}
+            table |= dict(key_to("states", self._states)) | {
+                "optimal policy": listed(self._with_action_labels(self.policy))
+            }
             table |= {label: listed(getattr(self, name)) for name, label in _VECTOR_LABELS.items()}
         return aligned(table.items())
 
@@ -131,7 +133,7 @@ class Analysis(ByState):
 def analyze(
     mdp: MDP, *, epsilon: Number | None = None, discount: Number = 0.99, max_policies: int = MAX_POLICIES
 ) -> Analysis:
-    """`rg.analyze` for an MDP or a batch."""
+    """Compute the `Analysis` of an MDP or a batch. `rg.analyze` calls this for the average reward."""
     ranges, limit = require_mdp(mdp).reward_range, checked_limit(max_policies)
     epsilon = jnp.ptp(ranges, axis=-1) / 10 if epsilon is None else number("epsilon", epsilon, "(0, inf)")
     epsilons, discounted = jnp.full(mdp.batch_shape, epsilon, float), solve_discounted(mdp, discount=discount)

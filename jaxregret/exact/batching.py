@@ -22,11 +22,11 @@ from jaxregret.model.mdp import MDP, renormalised, require_mdp
 
 Result = TypeVar("Result")
 
-_FEW_PAIRS = 16  # up to here a call takes milliseconds however it is compiled, and compiling takes seconds
+_FEW_PAIRS = 16  # with so few pairs, a call takes milliseconds even unoptimised, while compiling takes seconds
 
 
 def over_batch(function: Callable[..., Result], *arguments: Any, **options: Any) -> Callable[..., Result]:
-    """Like `batched`, but the function computes in double precision, on rows that are normalised anew."""
+    """Jit and batch a function as `batched` does, but compute in double precision, with renormalised probabilities."""
 
     @functools.wraps(function)
     def of_exact_rows(problem: Any, *own: Any, **shared: Any) -> Result:
@@ -43,7 +43,7 @@ def batched(
     *,
     is_for_runs: bool = True,
 ) -> Callable[..., Result]:
-    """Jit a function of one MDP, and let it take a batch. Labels are dropped, so that they compile nothing.
+    """Jit a function of one MDP, and let it take a batch. Labels are dropped, so that new labels compile nothing.
 
     Positional arguments have the batch's axes too. Keywords are shared by the batch, and traced unless in `static`.
     With `is_for_runs=False`, the program for one small MDP is not optimised, which changes its rounding.
@@ -67,7 +67,7 @@ def batched(
 
 
 def for_analysis(function: Callable[..., Result], static: tuple[str, ...] = ()) -> Callable[..., Result]:
-    """Like `over_batch`, for a quantity on which no run depends. It compiles sooner for a small MDP."""
+    """Apply `over_batch` to a quantity on which no run depends. For a small MDP it then compiles faster."""
     return over_batch(function, static, is_for_runs=False)
 
 
@@ -76,7 +76,7 @@ def _is_one_small_mdp(mdp: Any) -> bool:
 
 
 def over_settings(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Like `over_batch`, for a function of one setting."""
+    """Apply `over_batch` to a function that takes a setting in place of an MDP."""
     return over_batch(function, require=lambda setting: setting)
 
 
@@ -98,5 +98,5 @@ def may_be(codes: jax.Array, *wanted: int) -> bool:
 
 
 def is_invalid(mdp: MDP) -> jax.Array:
-    """Whether the MDP was built from bad traced values."""
+    """Whether the MDP was built from invalid traced values, which leave NaN in its probabilities."""
     return jnp.isnan(mdp.probabilities).any()

@@ -20,7 +20,7 @@ Divergence: TypeAlias = Callable[[jax.Array, jax.Array], jax.Array]
 
 
 class CharacteristicTime(PyTree):
-    """What `characteristic_time` returns.
+    """The characteristic time of a bandit and the optimal shares of its arms, as `characteristic_time` returns them.
 
     Attributes:
         time: [] T*. It is inf if the best arms tie, and 0 if there is only one arm.
@@ -31,7 +31,10 @@ class CharacteristicTime(PyTree):
     shares: jax.Array
 
     def lower_bound(self, delta: Number) -> jax.Array:
-        """T* kl(δ, 1 − δ). No learner that errs with probability at most δ on every bandit stops sooner on average."""
+        """The lower bound T* kl(δ, 1 − δ) on the expected stopping time.
+
+        It holds for any learner that errs with probability at most δ on every bandit.
+        """
         delta = jnp.minimum(number("delta", delta, "(0, 1)"), 0.5)
         return jnp.where(delta < 0.5, self.time * (1 - 2 * delta) * jnp.log((1 - delta) / delta), 0)
 
@@ -90,7 +93,7 @@ def bernoulli_kl(p: jax.Array, q: jax.Array) -> jax.Array:
 
 
 def gaussian_kl(p: jax.Array, q: jax.Array) -> jax.Array:
-    """The divergence between Gaussian laws of variance 1."""
+    """The KL divergence between Gaussian distributions of variance 1 with the means p and q."""
     return (p - q) ** 2 / 2
 
 

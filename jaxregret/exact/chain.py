@@ -2,9 +2,9 @@
 
 States are eliminated one by one, as in Gauss-Jordan, but each pivot is the sum of the probabilities of leaving
 and not 1 minus that of staying (Grassmann, Taksar and Heyman 1985). With no subtraction anywhere, every result has
-a small relative error, a zero is exact, and so the states left at the end are one for each recurrent class.
+a small relative error, a zero is exact, and so exactly one state of each recurrent class is left at the end.
 
-Derivatives never pass through the elimination: they follow from its result, as dN = N dP N does for the visits N.
+Derivatives never pass through the elimination: they follow from its result, such as dN = N dP N for the visits N.
 """
 
 from typing import Any, NamedTuple
@@ -61,7 +61,7 @@ class Chain(PyTree):
     def tied_to(self, transitions: jax.Array) -> "Chain":
         """The same chain, made differentiable to any order in its transitions. The roots are held fixed."""
         tables = self.visits, self.absorption, self.stationary
-        return Chain(self.roots, *with_derivative(_changes, tables, transitions), self.ranks, self.passages)
+        return Chain(self.roots, *with_derivative(_tangents, tables, transitions), self.ranks, self.passages)
 
     def average(self, values: jax.Array) -> jax.Array:
         """[S] the long-run average of values[s_t] from each state. It is exactly equal within a recurrent class."""
@@ -71,7 +71,7 @@ class Chain(PyTree):
 
     def bias(self, rewards: jax.Array, gains: jax.Array) -> jax.Array:
         """[S] the expected total of reward minus gain from each state."""
-        until_root = (self.visits * (rewards - gains)[None]).sum(-1)  # a product would keep planners out of a kernel
+        until_root = (self.visits * (rewards - gains)[None]).sum(-1)  # a matmul would keep planners out of a kernel
         return until_root - self.average(until_root)
 
     def occupancy(self, start: jax.Array) -> jax.Array:
@@ -79,10 +79,10 @@ class Chain(PyTree):
         return matmul(matmul(start, self.absorption), self.stationary)
 
 
-def _changes(tables: tuple, transitions: jax.Array, change: jax.Array) -> tuple:
-    """How a chain's visits, absorption and stationary distributions follow a change of its transitions."""
+def _tangents(tables: tuple, transitions: jax.Array, change: jax.Array) -> tuple:
+    """The changes of a chain's visits, absorption and stationary distributions, for a change of its transitions."""
     visits, absorption, stationary = tables
-    # As in the elimination, staying takes whatever leaving does not.
+    # As in the elimination, the probability of staying is taken to be 1 minus that of leaving.
     away = jnp.where(jnp.eye(len(change), dtype=bool), 0, change)
     change = away - jnp.diag(away.sum(-1))
     diverted, extra = matmul(visits, change), matmul(matmul(stationary, change), visits)
@@ -109,14 +109,14 @@ def _reduce(transitions: jax.Array) -> tuple[jax.Array, _Record]:
     states = jnp.arange(len(transitions))
     blank = _Record(jnp.zeros_like(states), jnp.zeros_like(transitions))
     if len(states) <= 2 * _PANEL:
-        return _pivots(transitions, states, blank, 1 / LONGEST_STAY)
+        return _eliminate_rows(transitions, states, blank, 1 / LONGEST_STAY)
 
     def one_panel(last: _Elimination) -> _Elimination:
         table, before, _ = last
         rates, quickest = lax.top_k(_exits(table, states, before.ranks == 0)[1], _PANEL + 1)
         # A state that has become far slower than one outside the panel waits for a later panel.
         panel, floor = quickest[:-1], jnp.maximum(rates[-1] / 4, 1 / LONGEST_STAY)
-        rows, after = _pivots(table[panel], panel, before, floor)
+        rows, after = _eliminate_rows(table[panel], panel, before, floor)
         gone = before.ranks != after.ranks
         table = jnp.where(gone[None], 0, table) + matmul(jnp.where(gone[panel][None], table[:, panel], 0), rows)
         return _Elimination(table.at[panel].set(rows), after, gone.any())
@@ -125,7 +125,7 @@ def _reduce(transitions: jax.Array) -> tuple[jax.Array, _Record]:
     return end.rows, end.record
 
 
-def _pivots(rows: jax.Array, states: jax.Array, record: _Record, floor: ArrayLike) -> tuple[jax.Array, _Record]:
+def _eliminate_rows(rows: jax.Array, states: jax.Array, record: _Record, floor: ArrayLike) -> tuple[jax.Array, _Record]:
     """Given the table's rows for some states, eliminate those states whose rate of leaving exceeds the floor."""
 
     def pivot(last: _Elimination) -> _Elimination:
@@ -146,7 +146,7 @@ def _pivots(rows: jax.Array, states: jax.Array, record: _Record, floor: ArrayLik
 
 
 def _exits(rows: jax.Array, states: jax.Array, remaining: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """For each row, the probability of moving on to another remaining state, and that probability per unit of time."""
+    """Each row's probability of moving on to another remaining state, and that probability per unit of time."""
     elsewhere = states[:, None] != jnp.arange(len(remaining))[None]
     leaving = jnp.where(remaining[None] & elsewhere, rows, 0).sum(-1)
     duration = 1 + jnp.where(remaining[None], 0, rows).sum(-1)

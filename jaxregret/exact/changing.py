@@ -18,7 +18,7 @@ from jaxregret.exact.report import listed, printed, spread
 
 
 class ChangingAnalysis(PyTree):
-    """What `analyze` gives for `Changing`. It prints as a table.
+    """The result of `analyze` for a `Changing`. It prints as a table.
 
     Attributes:
         phases: the `Analysis` of each MDP, along the last axis of its batch.
@@ -44,10 +44,10 @@ class ChangingAnalysis(PyTree):
 def plan_advantage(changing: Any, times: Any) -> jax.Array:
     """How much more than the sum of the gains a learner could earn in t steps, if it knew the changes in advance.
 
-    The result has an entry for each time t. The sum takes the gain of the MDP that holds at each step.
+    The sum adds, for each step, the gain of the MDP that is in force then. The result has an entry for each time t.
+    Add it to `regret` to get the regret against the best plan that knows the changes.
 
-    Added to `regret`, it gives the regret against that best plan. It takes a backward pass from each time, which skips
-    the rest of a phase once the values have settled.
+    Each entry takes a backward induction from its time, which skips the rest of a phase once the values have settled.
 
     >>> import jaxregret as rg
     >>> river = rg.Changing([rg.envs.riverswim(6), rg.envs.riverswim(6, variant="bourel")], at=[1000])
@@ -64,7 +64,10 @@ def plan_advantage(changing: Any, times: Any) -> jax.Array:
 
 
 class _Pass(NamedTuple):
-    """With `time` steps taken, the best total of rewards less gains from each state is `level` + `values`."""
+    """The state of a backward induction that has reached step `time`.
+
+    From each state at that step, the best total of rewards less gains is `level` + `values`.
+    """
 
     time: jax.Array
     values: jax.Array

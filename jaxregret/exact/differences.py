@@ -18,7 +18,7 @@ from jaxregret.model.mdp import MDP
 def drifts(
     mdp: MDP, chain: Chain, rewards: jax.Array, gains: jax.Array, bias: jax.Array, bias_size: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """[2, S, A] the expected changes of the gain and of the bias in one step, and [2, S, A] their rounding errors."""
+    """The [2, S, A] expected changes of the gain and of the bias in one step, and their [2, S, A] rounding errors."""
     tables = differences(chain, rewards, gains, bias, bias_size)
     of_slots = tables[:, :, mdp.successors, jnp.arange(mdp.num_states)[:, None, None]]
     changes, sizes = (mdp.probabilities[None, None] * of_slots).sum(-1)
@@ -42,19 +42,21 @@ def differences(chain: Chain, rewards: jax.Array, gains: jax.Array, bias: jax.Ar
     """
     values, sizes = jnp.stack([gains, bias]), jnp.stack([abs(gains), bias_size])
     changes = values[:, :, None] - values[:, None]
-    # Equal gains are those of one class. Equal biases may only have been rounded alike.
+    # Two equal gains come from one class, so their difference is exact. Two biases may be equal only by rounding.
     is_exact = jnp.stack([changes[0] == 0, jnp.eye(len(gains), dtype=bool)])
     subtracted = jnp.stack([changes, jnp.where(is_exact, 0, sizes[:, :, None] + sizes[:, None])])
     # Subtraction is enough if there is one gain and a root is never far away. It saves O(S³).
     is_enough = (changes[0] == 0).all() & (chain.visits.sum(-1).max() <= max(100, 4 * len(gains)))
-    return _rebuilt(subtracted, chain, rewards, gains, wanted=~is_enough)
+    return _undo_elimination(subtracted, chain, rewards, gains, wanted=~is_enough)
 
 
-def _rebuilt(tables: jax.Array, chain: Chain, rewards: jax.Array, gains: jax.Array, *, wanted: jax.Array) -> jax.Array:
+def _undo_elimination(
+    tables: jax.Array, chain: Chain, rewards: jax.Array, gains: jax.Array, *, wanted: jax.Array
+) -> jax.Array:
     """Compute the tables of `differences` anew, starting from their entries between roots.
 
-    A state's value is what is earned until the chain is next in a state that outlasted it, plus the value there. That
-    state is nearly always a close one, so a large difference to a far one enters with a small weight.
+    A state's value is what is earned until the chain reaches a state that was eliminated later, or a root, plus the
+    value there. That state is nearly always a close one, so a large difference to a far one has a small weight.
     """
     states = jnp.arange(len(rewards))
 

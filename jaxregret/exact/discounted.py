@@ -22,7 +22,7 @@ class DiscountedSolution(ByState):
     Attributes:
         values: [S] V.
         gaps: [S, A] V − Q. Exactly 0 for an optimal action, and inf for one that is masked. If `policy` has one
-            recurrent class, they lose no digits as γ nears 1.
+            recurrent class, the gaps stay accurate as γ nears 1.
         policy: [S] an optimal action for each state.
         converged: [] False if the iteration hit its limit or the MDP is invalid.
 
@@ -66,8 +66,8 @@ def discounted_values(mdp: MDP, policy: Any, *, discount: Number) -> jax.Array:
 
 @for_analysis
 def _solve_discounted(mdp: MDP, *, discount: jax.Array) -> DiscountedSolution:
-    # Let every step lead to state 0 with probability 1 − γ. The bias of that MDP is V but for a constant, and it stays
-    # small as γ nears 1, so actions can still be told apart.
+    # Let every step lead to state 0 with probability 1 − γ. The bias of that MDP equals V up to a constant, and it
+    # stays small as γ nears 1, so actions can still be told apart.
     def extended(slots: jax.Array, extra: jax.Array | int) -> jax.Array:
         return jnp.concatenate([slots, jnp.broadcast_to(extra, mdp.mask.shape)[..., None]], axis=-1)
 
@@ -87,7 +87,7 @@ def _solve_discounted(mdp: MDP, *, discount: jax.Array) -> DiscountedSolution:
 
 
 def values_under(mdp: MDP, *, policy: jax.Array, discount: Number) -> jax.Array:
-    """`discounted_values` of one MDP in the precision of its tables, as a run's loop needs it."""
+    """The `discounted_values` of one MDP, in the precision of its tables, for use inside a run's loop."""
     (transitions, rewards), stopping = chain_under(mdp, policy), 1 - discount
     until_stopped = jnp.pad(discount * transitions, (0, 1)).at[:-1, -1].set(stopping).at[-1, -1].set(1)
     values = matmul(Chain.of(until_stopped).visits[:-1, :-1], rewards)

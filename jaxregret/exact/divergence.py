@@ -15,7 +15,7 @@ from jax import lax
 from jaxregret.core.derivatives import implicit
 from jaxregret.core.tables import row_sum
 
-_MAX_STEPS = 64  # a law with two atoms takes 1; at worst y doubles at each step, from a rounding error up
+_MAX_STEPS = 64  # of Newton's method. Two atoms need 1. At worst y starts at a rounding error and doubles at each step.
 _BISECTIONS = 64
 
 
@@ -27,8 +27,8 @@ def least_divergence(probabilities: jax.Array, drops: jax.Array, target: jax.Arr
 
         max over y ≥ 0 of Σ p log((y + drops) / (y + target)).
 
-    It is 0 if p meets the target, and otherwise inf if the target is 0 or less. A target within a share x of
-    the mean drop has a relative error of about 2e-7 / x in float32, as rounding the target itself would give.
+    The result is 0 if p meets the target, and otherwise inf if the target is 0 or less. If the target is within a share
+    x of the mean drop, the relative error in float32 is about 2e-7 / x, as much as rounding the target would cause.
 
     Args:
         probabilities: [..., W] a distribution; all zeros give 0. Slots of probability 0 are ignored.

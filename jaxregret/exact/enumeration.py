@@ -23,7 +23,7 @@ def checked_limit(max_policies: int) -> int:
 
 
 def may_enumerate(mask: jax.Array, limit: int) -> bool:
-    """False if every MDP of a batch is known to have too many policies, so that no enumeration need compile."""
+    """Whether some MDP of a batch may have few enough policies to enumerate. If not, no enumeration is compiled."""
     with np.errstate(over="ignore"):  # a count that overflows to inf is above any limit
         return limit > 0 and (is_traced(mask) or bool(np.any(_number_of_policies(np.asarray(mask)) <= limit)))
 
@@ -35,7 +35,7 @@ def is_enumerable(mask: jax.Array, limit: int) -> jax.Array:
 
 
 def policy_at(mask: jax.Array, index: jax.Array) -> jax.Array:
-    """[S] the policy whose choices among the actions that exist are the digits of the index."""
+    """[S] the deterministic policy with this index. Each digit of the index picks one of a state's actions."""
     choices = mask.sum(-1)
     places = jnp.minimum(jnp.cumprod(jnp.append(1, choices[:-1]).astype(float)), _LARGEST_LIMIT).astype(int)
     return (mask.cumsum(-1) > (index // places % choices)[:, None]).argmax(-1)

@@ -18,11 +18,11 @@ from jaxregret.model.mdp import MDP
 
 
 class EpisodicSolution(ByState):
-    """The best that can be done in an episode, with the stages counted from 0. Terminal states are worth 0.
+    """The optimal values and policy of an episode, with the stages counted from 0. Terminal states are worth 0.
 
     Attributes:
         value: [] the expected return, from the start distribution.
-        values: [H, S] the same from each stage and state.
+        values: [H, S] the expected return from each stage and state.
         policy: [H, S] an optimal action.
         gaps: [H, S, A] V(s) − Q(s, a) at each stage: exactly 0 for an optimal action, and inf for a masked one.
         converged: [] False if the MDP is invalid.
@@ -46,12 +46,12 @@ class EpisodicSolution(ByState):
 
 
 class EpisodicAnalysis(EpisodicSolution):
-    """What `analyze` gives for `Episodic`: the fields of its solution, and these. It prints as a table.
+    """The result of `analyze` for an `Episodic`: an `EpisodicSolution` with more fields. It prints as a table.
 
     Attributes:
-        occupancy: [H, S] the chance that an optimal episode takes its step at each stage in each state.
+        occupancy: [H, S] the probability that an optimal episode takes a step from each state at each stage.
         smallest_gap: [] the least gap that is not 0, at any stage and state that is not terminal, or inf.
-        uniform_regret: [] what uniform play loses in an episode.
+        uniform_regret: [] the expected regret, in one episode, of choosing actions uniformly at random.
     """
 
     occupancy: jax.Array
@@ -78,7 +78,7 @@ class EpisodicEvaluation(ByState):
 
     Attributes:
         value: [] the expected return, from the start distribution.
-        values: [H, S] the same from each stage and state.
+        values: [H, S] the expected return from each stage and state.
     """
 
     value: jax.Array
@@ -94,11 +94,11 @@ class EpisodicEvaluation(ByState):
 class Stages(NamedTuple):
     """The values of each stage, less a level that all its states share.
 
-    Keeping the level apart means that a gap loses no digits to the large values of a long episode.
+    With the level kept apart, a gap stays accurate even if a long episode makes the values large.
 
     Attributes:
         levels: [H] what to add to the values and to the action values.
-        values, q: [H, S] and [H, S, A].
+        values, q: the [H, S] values and the [H, S, A] action values, less the level.
     """
 
     levels: jax.Array
@@ -107,7 +107,7 @@ class Stages(NamedTuple):
 
     @property
     def totals(self) -> jax.Array:
-        """[H, S] the values themselves."""
+        """[H, S] the values, with the levels added."""
         return self.levels[:, None] + self.values
 
 
@@ -124,7 +124,7 @@ def solve_episodic(mdp: MDP, length: int, terminal: jax.Array | None) -> Episodi
     """Solve one MDP, or a batch with one MDP for each stage. `terminal` marks the [S] states that end an episode."""
     (mask, start), stages = _mask_and_start(mdp), optimal_stages(mdp, length, terminal)
     gaps, values = stages.values[..., None] - stages.q, stages.totals
-    # A value near the level has the rounding of the rewards that went into the level.
+    # Even a value near the level carries the rounding error of the rewards that were added to the level.
     sizes = abs(stages.values) + abs(jnp.diff(stages.levels, append=0))[:, None]
     gaps = jnp.where(mask[None], snap(gaps, gaps <= rounding(sizes)[..., None], 0), jnp.inf)
     value, policy = (start * values[0]).sum(), jnp.where(mask[None], stages.q, -jnp.inf).argmax(-1)
@@ -168,7 +168,7 @@ def _mask_and_start(mdp: MDP) -> tuple[jax.Array, jax.Array]:
 def _induction(
     model: MDP, length: int, terminal: jax.Array | None, choose: Callable[[jax.Array, jax.Array], jax.Array]
 ) -> Stages:
-    """Backward induction, given how a stage's values follow from its action values."""
+    """Run backward induction. `choose(stage, q)` gives a stage's values from its action values."""
     is_over = jnp.zeros(model.num_states, bool) if terminal is None else terminal
 
     def earlier(later: tuple[jax.Array, jax.Array], stage: jax.Array) -> tuple[tuple[jax.Array, jax.Array], Stages]:
@@ -177,7 +177,7 @@ def _induction(
         returns = jnp.where(is_over[:, None, None], -level, mdp.rewards + values[mdp.successors])
         q = rows.mean(mdp.probabilities, returns)
         values = jnp.where(is_over, -level, choose(stage, q))
-        # The level is the value nearest to 0, so that no state's value grows by it, and a small one keeps its digits.
+        # The level is the value nearest to 0, so that subtracting it does not make a small value large and inaccurate.
         rise = lax.stop_gradient(values[jnp.where(is_over | jnp.isnan(values), jnp.inf, abs(level + values)).argmin()])
         return (level + rise, jnp.where(is_over, -(level + rise), values - rise)), Stages(level, values, q)
 

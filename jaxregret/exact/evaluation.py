@@ -21,9 +21,9 @@ class Evaluation(ByState):
 
     Attributes:
         gain: [] the reward per step, from the start distribution.
-        gains: [S] the same from each state, g.
+        gains: [S] g, the reward per step from each state.
         bias: [S] the expected total of reward minus gain from each state. It solves h = r − g + P h, and its
-            long-run average is 0. `Solution.bias` is the same but for a constant.
+            long-run average is 0. `Solution.bias` is shifted by a constant, so that its minimum is 0.
         occupancy: [S, A] the share of time on each pair, from the start distribution.
 
     >>> import jaxregret as rg
@@ -60,7 +60,7 @@ class Evaluation(ByState):
 
 @double_precision
 def evaluate(mdp: MDP, policy: Any) -> Evaluation:
-    """`rg.evaluate` for an MDP or a batch."""
+    """Evaluate a stationary policy in an MDP or a batch. `rg.evaluate` calls this for the average reward."""
     return _evaluate(mdp, policy=checked_policy(mdp, policy))._labelled_as(mdp)
 
 
@@ -69,12 +69,12 @@ def _evaluate(mdp: MDP, *, policy: jax.Array) -> Evaluation:
     transitions, rewards = chain_under(mdp, policy)
     chain = Chain.of(transitions)
     gains = chain.average(rewards)
-    occupancy = _weights(mdp, policy) * chain.occupancy(mdp.start)[:, None]
+    occupancy = _action_probabilities(mdp, policy) * chain.occupancy(mdp.start)[:, None]
     return Evaluation(rows.mean(mdp.start, gains), gains, chain.bias(rewards, gains), occupancy)
 
 
 def checked_policy(mdp: MDP, policy: Any) -> jax.Array:
-    """A user's policy as an array, which must fit the MDP and, if concrete, play only actions that exist."""
+    """Convert a user's policy to an array. Check that it fits the MDP and, unless traced, plays no masked action."""
     mask = require_mdp(mdp).mask
     with jax.ensure_compile_time_eval():
         policy = as_policy(policy)
@@ -89,14 +89,17 @@ def checked_policy(mdp: MDP, policy: Any) -> jax.Array:
 
 
 def chain_under(mdp: MDP, policy: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """[S, S] transitions and [S] mean rewards under [S] actions or [S, A] probabilities. NaN if either is invalid."""
-    weights = _weights(mdp, policy)
+    """The [S, S] transitions and [S] mean rewards under a policy of [S] actions or [S, A] probabilities.
+
+    They are NaN if the MDP or the policy is invalid.
+    """
+    weights = _action_probabilities(mdp, policy)
     flows = (weights[..., None] * mdp.probabilities).reshape(mdp.num_states, -1)
     transitions = rows.densify(mdp.successors.reshape(flows.shape), flows, mdp.num_states)
     return transitions, rows.mean(weights, mdp.mean_rewards)
 
 
-def _weights(mdp: MDP, policy: jax.Array) -> jax.Array:
+def _action_probabilities(mdp: MDP, policy: jax.Array) -> jax.Array:
     weights = jax.nn.one_hot(policy, mdp.num_actions) if policy.ndim == 1 else policy
     totals = weights.sum(-1, keepdims=True)
     is_sound = ((weights == 0) | (mdp.mask & (weights > 0))).all() & (totals > 0).all() & ~is_invalid(mdp)

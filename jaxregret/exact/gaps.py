@@ -44,14 +44,14 @@ def smallest_gap(solution: Solution) -> jax.Array:
 
 @double_precision
 def gain_gap(mdp: MDP, *, max_policies: int = MAX_POLICIES) -> jax.Array:
-    """Δ: the smallest positive loss of gain, over deterministic policies and starting states. It is inf if none loses.
+    """Δ: the smallest positive loss of gain, over deterministic policies and starting states, or inf if there is none.
 
-    It can be exponentially smaller than Φ, and still has the relative accuracy of the gaps. For an ergodic MDP it
+    Δ can be exponentially smaller than Φ, and still has the relative accuracy of the gaps. For an ergodic MDP it
     costs O(S⁴) whatever the number of policies. Any other MDP needs its policies enumerated.
 
     Args:
         mdp: an MDP, or a batch.
-        max_policies: an MDP that is not ergodic and has more deterministic policies gives NaN: not computed.
+        max_policies: the most policies to enumerate. If an MDP has more and is not ergodic, the result is NaN.
 
     >>> import jaxregret as rg
     >>> print(f"{rg.exact.gain_gap(rg.envs.gadget()):.3f}")  # the best policies earn 0.6, and the others 0.5
@@ -78,8 +78,8 @@ def _second_best_loss(mdp: MDP, solution: Solution, kind: jax.Array, times: jax.
 def _loss_of_one_change(mdp: MDP, solution: Solution, times: jax.Array) -> jax.Array:
     """Δ of an ergodic MDP, given the [S, S] `optimal_times`.
 
-    There, one improving change always raises the gain, so a second-best policy has just one pair with a gap. It
-    loses that gap once in each return to the pair, and loses least if its optimal actions make the return slow.
+    In an ergodic MDP one improving change always raises the gain, so a second-best policy has just one pair with a gap.
+    It loses that gap once in each return to the pair, and loses least if its optimal actions make the return slow.
     """
     back = times[mdp.successors, jnp.arange(mdp.num_states)[:, None, None]]
     returns = 1 + (mdp.probabilities * jnp.where(jnp.isfinite(back), back, 0)).sum(-1)

@@ -16,7 +16,7 @@ class Kind(enum.IntEnum):
     """The classes of MDP. Each class is a special case of those before it, so an ergodic MDP is `>= COMMUNICATING`.
 
     Attributes:
-        INVALID: the MDP was built from bad traced values.
+        INVALID: the MDP was built from invalid traced values.
         MULTICHAIN: none of the below. The optimal gain may depend on the start.
         WEAKLY_COMMUNICATING: communicating, apart from states that every policy leaves for good.
         COMMUNICATING: each state can be reached from each other by some policy.
@@ -61,7 +61,7 @@ class _BreadthFirst(NamedTuple):
 
 
 def routes(mdp: MDP, target: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """[S] the number of edges from each state to the target, and [S] the actions likeliest to shorten it."""
+    """Return the [S] fewest edges from each state to the target, and the [S] actions likeliest to move closer to it."""
     edges = jnp.where(mdp.mask[..., None], lax.stop_gradient(mdp.probabilities), 0)
 
     def grow(state: _BreadthFirst) -> _BreadthFirst:
@@ -90,27 +90,27 @@ def _can_stay_within(mdp: MDP, region: jax.Array) -> jax.Array:
     def shrink(region: jax.Array) -> jax.Array:
         return region & (mdp.mask & (region[mdp.successors] | ~possible).all(-1)).any(-1)
 
-    return _settled(shrink, region).any()
+    return _fixed_point(shrink, region).any()
 
 
 def sure_actions(mdp: MDP, goals: jax.Array) -> jax.Array:
     """[S, A] the actions after which some policy surely reaches one of the [S] goals."""
     possible = mdp.probabilities > 0
 
-    def keeping_to(region: jax.Array) -> jax.Array:
+    def actions_within(region: jax.Array) -> jax.Array:
         return mdp.mask & (region[mdp.successors] | ~possible).all(-1)
 
-    def with_a_way(region: jax.Array) -> jax.Array:
-        edges = possible & keeping_to(region)[..., None]
-        return region & _settled(lambda found: found | (edges & found[mdp.successors]).any((-2, -1)), goals)
+    def reaching_a_goal(region: jax.Array) -> jax.Array:
+        edges = possible & actions_within(region)[..., None]
+        return region & _fixed_point(lambda found: found | (edges & found[mdp.successors]).any((-2, -1)), goals)
 
-    region = _settled(with_a_way, jnp.ones_like(goals))
-    return region[:, None] & keeping_to(region)
+    region = _fixed_point(reaching_a_goal, jnp.ones_like(goals))
+    return region[:, None] & actions_within(region)
 
 
 def leads_to(edges: jax.Array, goals: jax.Array) -> jax.Array:
     """[S] which states have a path to a goal along [S, S] edges."""
-    return _settled(lambda found: found | (edges & found[None]).any(-1), goals)
+    return _fixed_point(lambda found: found | (edges & found[None]).any(-1), goals)
 
 
 class _Update(NamedTuple):
@@ -118,7 +118,7 @@ class _Update(NamedTuple):
     after: jax.Array
 
 
-def _settled(update: Callable[[jax.Array], jax.Array], states: jax.Array) -> jax.Array:
+def _fixed_point(update: Callable[[jax.Array], jax.Array], states: jax.Array) -> jax.Array:
     """The fixed point of an update that only adds states or only removes them, and so takes at most S rounds."""
     return lax.while_loop(
         lambda last: (last.before != last.after).any(),

@@ -48,9 +48,10 @@ def diameter(mdp: MDP) -> jax.Array:
 
 
 def worst_hitting_time(mdp: MDP) -> jax.Array:
-    """T_hit^max: the longest expected time from one state to another under any policy. Finite if the MDP is ergodic.
+    """T_hit^max: the longest expected time from one state to another under any policy.
 
-    It is found by policy iteration for each target, in O(S⁴) and with no enumeration of policies.
+    The time is found by policy iteration for each target, in O(S⁴) and with no enumeration of policies. It is finite
+    if the MDP is ergodic.
 
     >>> import jaxregret as rg
     >>> print(f"{rg.exact.worst_hitting_time(rg.envs.gadget(delta=0.1)):.1f}")  # no action takes over 1 / δ steps
@@ -89,7 +90,7 @@ def _extreme_times(mdp: MDP, *, longest: jax.Array) -> jax.Array:
     def to_target(target: jax.Array, policy: jax.Array) -> jax.Array:
         # Under vmap both branches below run, so an MDP whose times are infinite must not keep the iteration going.
         allowed = fixed.mask & (states != target)[:, None] & finite
-        step = _improvement(fixed, target, allowed, jnp.where(longest, 1, -1))
+        step = _improvement_step(fixed, target, allowed, jnp.where(longest, 1, -1))
         policy, _, converged = policy_iteration(lambda policy: (step(policy), ()), policy)
         return jnp.where(converged, _times_to(transitions_under(mdp, policy), target), jnp.nan)
 
@@ -101,7 +102,9 @@ def _extreme_times(mdp: MDP, *, longest: jax.Array) -> jax.Array:
     return jnp.where(is_invalid(mdp), jnp.nan, times)
 
 
-def _improvement(mdp: MDP, target: jax.Array, allowed: jax.Array, sign: jax.Array) -> Callable[[jax.Array], jax.Array]:
+def _improvement_step(
+    mdp: MDP, target: jax.Array, allowed: jax.Array, sign: jax.Array
+) -> Callable[[jax.Array], jax.Array]:
     """A step of policy iteration toward longer (sign 1) or shorter (−1) times, for policies that reach the target.
 
     When the target is far, the times from neighbouring states agree to more digits than a float has. So the chain is

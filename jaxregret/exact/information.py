@@ -1,4 +1,4 @@
-"""The constants c of the asymptotic lower bounds c log T. Each sums the gaps, divided by what one play reveals."""
+"""The constants c of the asymptotic lower bounds c log T. Each is a sum of gaps divided by KL divergences."""
 
 import functools
 
@@ -18,7 +18,7 @@ from jaxregret.noise import Noise
 
 
 def lai_robbins_constant(mdp: MDP) -> jax.Array:
-    """Σ Δ_a / kl(μ_a, μ*) over the worse arms of a Bernoulli bandit (Lai and Robbins 1985).
+    """Σ Δ_a / kl(μ_a, μ*) over the suboptimal arms of a Bernoulli bandit (Lai and Robbins 1985).
 
     A learner whose regret is below every power of T on every such bandit has, on this one, an expected regret of at
     least this constant times log T in the limit. For other noise, see `burnetas_katehakis_constant`.
@@ -52,11 +52,12 @@ def _lai_robbins(mdp: MDP) -> jax.Array:
 
 @double_precision
 def burnetas_katehakis_constant(mdp: MDP, *, known_rewards: bool = True, known_support: bool = False) -> jax.Array:
-    """Σ gap(s, a) / K(s, a) over the worse pairs of an ergodic MDP (Burnetas and Katehakis 1997). NaN for any other.
+    """Σ gap(s, a) / K(s, a) over the suboptimal pairs of an ergodic MDP (Burnetas and Katehakis 1997).
 
     K(s, a) is the smallest Kullback-Leibler divergence from the pair's law to one under which it would be optimal,
     with the bias held fixed. A pair that no law makes optimal adds nothing. In the limit, the constant times log T is
-    a lower bound on the expected regret of uniformly good learners, and some reach it. It depends on what they know.
+    a lower bound on the expected regret of uniformly good learners, and some learners reach it. The constant depends on
+    what the learners know. It is NaN for an MDP that is not ergodic.
 
     Args:
         mdp: an MDP, or a batch.
@@ -76,7 +77,7 @@ def burnetas_katehakis_constant(mdp: MDP, *, known_rewards: bool = True, known_s
 
 
 def exploration_cost(mdp: MDP, solution: Solution, kind: jax.Array, **knowledge: bool) -> jax.Array:
-    """The Burnetas-Katehakis constant of an MDP that is solved and classified."""
+    """The Burnetas-Katehakis constant of an MDP, given its solution and its `Kind`."""
     return _exploration_cost(mdp, solution, kind, **knowledge) if may_be(kind, Kind.ERGODIC) else not_computed(mdp)
 
 

@@ -1,4 +1,4 @@
-"""What the exact solvers share: what counts as a tie, and Howard's policy iteration."""
+"""The parts that the exact solvers share: the tolerance for ties, and Howard's policy iteration."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -22,13 +22,13 @@ def rounding(magnitude: jax.Array) -> jax.Array:
 def drift(mdp: MDP, values: jax.Array) -> jax.Array:
     """[S, A] the expected change of values[s] in one step.
 
-    Each difference is taken before the sum, so a likely step on the spot cannot drown a rare step away.
+    Each difference is taken before the sum, so a likely self-loop cannot hide a rare move in its rounding error.
     """
     return (mdp.probabilities * (values[mdp.successors] - values[:, None, None])).sum(-1)
 
 
 def transitions_under(mdp: MDP, policy: jax.Array) -> jax.Array:
-    """[S, S] the chain of a policy given as [S] actions."""
+    """[S, S] the transition matrix of a policy that is given as [S] actions."""
     return rows.densify(pick(mdp.successors, policy), pick(mdp.probabilities, policy), mdp.num_states)
 
 

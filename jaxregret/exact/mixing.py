@@ -25,7 +25,7 @@ from jaxregret.exact.evaluation import chain_under, checked_policy
 from jaxregret.exact.iteration import rounding, transitions_under
 from jaxregret.model.mdp import MDP, require_mdp
 
-MAX_ROUNDS = 1_000_000  # of `_search`, for one policy. Only a periodic chain with a tiny ε comes near this.
+MAX_ROUNDS = 1_000_000  # the limit of `_search` for one policy. Only a periodic chain with a tiny ε comes near it.
 _PREVIEW_STEPS = 8
 
 
@@ -33,12 +33,12 @@ _PREVIEW_STEPS = 8
 def mixing_time(mdp: MDP, policy: Any = None, *, epsilon: Number, max_policies: int = MAX_POLICIES) -> jax.Array:
     """The first T from which on the expected T-step average reward stays within ε of the gain, from every state.
 
-    It is at least 1, and finite even for a periodic chain. It comes as a float, since it may be beyond any integer
-    type. NaN means not computed: there are too many policies, or the search took more than a million rounds.
+    T is at least 1, and finite even for a periodic chain. It is returned as a float, since it may exceed any integer
+    type. The result is NaN if there are too many policies, or if the search takes more than a million rounds.
 
     Args:
         mdp: an MDP, or a batch.
-        policy: [S] actions or [S, A] probabilities. Without one, the longest time of any deterministic policy.
+        policy: [S] actions or [S, A] probabilities. By default, the deterministic policy that mixes slowest.
         epsilon: ε, in the MDP's reward units.
         max_policies: the most policies to enumerate.
 
@@ -72,7 +72,7 @@ class _Searched(NamedTuple):
 
 @functools.partial(for_analysis, static=("limit",))
 def _slowest_mixing(mdp: MDP, epsilon: jax.Array, *, limit: int) -> jax.Array:
-    """Search the policies in the order of a cheap upper bound, until no other can be slower."""
+    """Go through the policies by falling upper bound on their mixing time, until none of the rest can be slower."""
     mdp, epsilon = lax.stop_gradient((mdp, epsilon))
     wanted = is_enumerable(mdp.mask, limit) & ~is_invalid(mdp) & (epsilon > 0)
     rewards = mdp.mean_rewards
@@ -80,7 +80,9 @@ def _slowest_mixing(mdp: MDP, epsilon: jax.Array, *, limit: int) -> jax.Array:
     def chain_of(policy: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         return _excess_and_bias(transitions_under(mdp, policy), pick(rewards, policy))
 
-    ceilings = each_policy(lambda policy: _ceiling(*chain_of(policy), epsilon), mdp.mask, limit, wanted=wanted, fill=0)
+    ceilings = each_policy(
+        lambda policy: _upper_bound(*chain_of(policy), epsilon), mdp.mask, limit, wanted=wanted, fill=0
+    )
     order = jnp.argsort(-ceilings)
 
     def unfinished(state: _Searched) -> jax.Array:
@@ -100,10 +102,10 @@ def _excess_and_bias(transitions: jax.Array, rewards: jax.Array) -> tuple[jax.Ar
     return transitions, rewards - gains, chain.bias(rewards, gains)
 
 
-def _ceiling(transitions: jax.Array, _: jax.Array, bias: jax.Array, epsilon: jax.Array) -> jax.Array:
+def _upper_bound(transitions: jax.Array, _: jax.Array, bias: jax.Array, epsilon: jax.Array) -> jax.Array:
     """A cheap upper bound on the mixing time.
 
-    It holds because, from any T on, P^T h stays between the lowest and the highest entry that it has at T.
+    The bound holds because, from any T on, P^T h stays between the lowest and the highest entry that it has at T.
     """
 
     def preview(ahead: jax.Array, time: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -114,7 +116,7 @@ def _ceiling(transitions: jax.Array, _: jax.Array, bias: jax.Array, epsilon: jax
 
 
 class _Stretch(NamedTuple):
-    """Some steps of a chain: how many, their transitions, and the expected total of r − g over them."""
+    """A stretch of consecutive steps of a chain: their number, their transitions, and the expected total of r − g."""
 
     steps: jax.Array
     transitions: jax.Array

@@ -24,7 +24,7 @@ class Solution(ByState):
 
     Attributes:
         gain: [] the optimal long-run reward per step, from the start distribution.
-        gains: [S] the same from each state. They differ only in a multichain MDP.
+        gains: [S] the optimal gain from each state. The entries differ only in a multichain MDP.
         bias: [S] the bias h of `policy`, shifted so that its minimum is 0.
         policy: [S] an optimal action for each state.
         gaps: [S, A] g(s) + h(s) − r(s, a) − p(s, a)·h. Exactly 0 for an optimal action, and inf for one that is
@@ -77,7 +77,7 @@ class _Evaluated(NamedTuple):
 
 
 def solve(mdp: MDP) -> Solution:
-    """`rg.solve` for an MDP or a batch."""
+    """Solve an MDP or a batch for the average reward. `rg.solve` calls this."""
     return _solve(without_noise(mdp))._labelled_as(mdp)
 
 
@@ -99,7 +99,7 @@ def _solve(mdp: MDP) -> Solution:
         return _improve(fixed, policy, versus), _Evaluated(chain, gains, bias, versus)
 
     policy, (chain, gains, bias, versus), converged = policy_iteration(step, _first_guess(fixed))
-    # The values are those of the last round. They are traced again only for their derivatives, at no cost otherwise.
+    # Keep the values of the last round. They are traced again for their derivatives, which costs nothing if unused.
     chain = chain.tied_to(transitions_under(mdp, policy))
     gains, bias = (snap(new, True, old) for new, old in zip(_evaluate(mdp, policy, chain), (gains, bias), strict=True))
     versus = versus._replace(in_bias=snap(_advantages(mdp, gains, bias), True, versus.in_bias))
@@ -122,7 +122,7 @@ def _solve(mdp: MDP) -> Solution:
 
 
 def step_losses(mdp: MDP, solution: Solution) -> jax.Array:
-    """[S, A] the expected regret of one step against the gain of its own state: the gaps, where they are finite."""
+    """[S, A] the expected regret of one step, against the gain of its state. It equals the gap where that is finite."""
     residuals = -_advantages(mdp, solution.gains, solution.bias)
     return jnp.where(jnp.isinf(solution.gaps), residuals, solution.gaps)
 
@@ -165,6 +165,6 @@ def _improve(mdp: MDP, policy: jax.Array, versus: _Comparison) -> jax.Array:
     """Raise the gain if any state can; otherwise raise the bias among the actions that keep the gain."""
     by_gain = improved(policy, jnp.where(mdp.mask, versus.in_gain, -jnp.inf), versus.gain_error)
     candidates = jnp.where(_is_ruled_out(mdp, policy, versus), -jnp.inf, versus.in_bias)
-    # Two doubtful switches may add up to a sure gain, so a large advantage is followed even if it may be rounding.
+    # Two switches within rounding may add up to a real gain, so a large advantage is followed despite its error.
     errors = jnp.minimum(versus.bias_error, _WORTH_A_TRY * jnp.ptp(mdp.reward_range))
     return jnp.where((by_gain != policy).any(), by_gain, improved(policy, candidates, errors))

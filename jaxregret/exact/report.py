@@ -45,17 +45,20 @@ class ByState(PyTree):
     def _labelled_as(self, mdp: Any) -> Self:
         return self.replace(_states=mdp.state_labels, _actions=mdp.action_labels)
 
-    def _named(self, policy: Any) -> Any:
+    def _with_action_labels(self, policy: Any) -> Any:
         if self._actions is None or np.ndim(policy) != 1 or policy.dtype.kind != "i":
             return policy
         return np.array([name(self._actions, action) for action in policy])
 
     def _table(self, batch_shape: tuple[int, ...], facts: Mapping[str, Any], columns: Mapping[str, Any]) -> str:
-        """Some facts, and a row for each state. A batch shows the spread of each fact and column instead."""
+        """Format some named values, and a table with a row for each state. For a batch, give their ranges instead."""
         if batch_shape or not all(map(np.ndim, columns.values())):
             spreads = ((title, spread(values)) for title, values in {**facts, **columns}.items())
             return aligned([("batch", str(batch_shape)), *spreads])
-        columns = {title: self._named(column) if title == "policy" else column for title, column in columns.items()}
+        columns = {
+            title: self._with_action_labels(column) if title == "policy" else column
+            for title, column in columns.items()
+        }
         states, half = range(len(next(iter(columns.values())))), MOST_ROWS // 2
         shown = states if len(states) <= MOST_ROWS else [*states[:half], *states[-half:]]
         rows = [(name(self._states, state), *(listed(column[state]) for column in columns.values())) for state in shown]
@@ -66,7 +69,7 @@ class ByState(PyTree):
 
 
 def key_to(title: str, labels: Labels) -> list[tuple[str, str]]:
-    """A row that gives the order of some labels, if there are any."""
+    """A table row that lists some labels in order, or no row if there are no labels."""
     return [(title, listed([name(labels, number) for number in range(len(labels))]))] if labels else []
 
 
@@ -85,6 +88,7 @@ def spread(values: Any) -> str:
 
 
 def counted(words: Any, total: int | None = None) -> str:
+    """List the distinct words, each with how often it occurs, as in "no (1 of 3); yes (2 of 3)"."""
     total = total or np.size(words)
     counts = zip(*np.unique(words, return_counts=True), strict=True)
     return joined(*(word if times == total else f"{word} ({times} of {total})" for word, times in counts))

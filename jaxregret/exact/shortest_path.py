@@ -17,15 +17,15 @@ from jaxregret.exact.report import ByState, printed
 from jaxregret.model.labels import shown
 from jaxregret.model.mdp import MDP, as_given
 
-_LEAST_GAIN = 1e-12  # of a cycle, as a share of the rewards. One that gains less is free but for rounding.
+_LEAST_GAIN = 1e-12  # a cycle whose gain is below this share of the reward range counts as having gain 0
 
 
 class PathEvaluation(ByState):
-    """What a policy earns until the goal, which is minus its cost. That is −inf wherever it may never arrive.
+    """A policy's expected return until the goal, which is minus its cost. It is −inf if the policy may never arrive.
 
     Attributes:
         value: [] the expected return, from the start distribution.
-        values: [S] the same from each state.
+        values: [S] the expected return from each state.
         times: [S] the expected number of steps.
     """
 
@@ -39,13 +39,13 @@ class PathEvaluation(ByState):
 
 
 class PathSolution(PathEvaluation):
-    """The best policy that is sure to reach the goal, and what it earns. A policy that circles for free is ruled out.
+    """The best policy that surely reaches the goal, and its return. A policy that cycles at no cost is ruled out.
 
     Attributes:
         value: [] the expected return until the goal, which is minus the cost, from the start distribution.
-        values: [S] the same from each state. It is −inf in a dead end, from which no policy surely arrives.
+        values: [S] the return from each state. It is −inf in a dead end, from which no policy surely arrives.
         times: [S] the expected number of steps.
-        policy: [S] its actions.
+        policy: [S] an optimal action for each state.
         gaps: [S, A] V(s) − Q(s, a): exactly 0 for an optimal action, and inf for one that is masked or risks a
             dead end.
         converged: [] False if the iteration hit its limit, the MDP is invalid, or the value is not finite.
@@ -62,13 +62,13 @@ class PathSolution(PathEvaluation):
 
 
 class PathAnalysis(PathSolution):
-    """What `analyze` gives for `ShortestPath`: the fields of its solution, and these. It prints as a table.
+    """The result of `analyze` for a `ShortestPath`: a `PathSolution` with more fields. It prints as a table.
 
     The largest values are over the states from which the goal can surely be reached.
 
     Attributes:
-        cost, expected_length: [] those of an optimal episode, from the start.
-        largest_cost, longest_time: [] B* and T* of the papers: the same two from the worst state.
+        cost, expected_length: [] the expected cost and steps of an optimal episode, from the start.
+        largest_cost, longest_time: [] B* and T* of the papers: that cost and those steps from the worst state.
         diameter: [] the expected steps to the goal from the worst state, under the fastest policy.
         least_step_cost: [] c_min, the least mean cost of a step.
         smallest_gap: [] the least gap that is not 0, or inf.
@@ -122,7 +122,8 @@ def solve_shortest_path(mdp: MDP, is_goal: jax.Array) -> PathSolution:
     def step(policy: jax.Array) -> tuple[jax.Array, tuple]:
         advantages, errors = _advantages(fixed, evaluate_shortest_path(fixed, is_goal, policy).values)
         better = improved(policy, jnp.where(is_sure, advantages, -jnp.inf), errors)
-        # Only rounding or a gaining cycle makes circling look better. States that it would trap keep their actions.
+        # Only rounding or a cycle of positive gain can make cycling look better. A state that would then never reach
+        # the goal keeps its action.
         return jnp.where(leads_to(transitions_under(fixed, better) > 0, is_goal), better, policy), ()
 
     successors = jnp.where(is_goal[fixed.successors], is_goal.argmax(), fixed.successors)
@@ -132,7 +133,7 @@ def solve_shortest_path(mdp: MDP, is_goal: jax.Array) -> PathSolution:
     best = evaluate_shortest_path(mdp, is_goal, policy)
     advantages, errors = _advantages(mdp, best.values)
     gaps = jnp.take_along_axis(advantages, policy[:, None], -1) - advantages
-    # A traced MDP was not checked for a cycle that gains, which the iteration has declined to follow.
+    # A traced MDP was not checked for cycles of positive gain. The iteration avoids them, so they are detected here.
     gains = (is_sure & (-gaps > errors + _LEAST_GAIN * jnp.ptp(mdp.reward_range))).any()
     converged &= jnp.isfinite(best.value) & ~(gains & (mdp.reward_range[1] > 0))
     gaps = jnp.where(is_sure, snap(gaps, gaps <= errors, 0), jnp.where(mdp.mask & is_goal[:, None], 0, jnp.inf))
@@ -171,7 +172,7 @@ def evaluate_shortest_path(mdp: MDP, is_goal: jax.Array, policy: jax.Array) -> P
 
 
 def _advantages(mdp: MDP, values: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """[S, A] Q(s, a) − V(s), and its rounding error. A step on the spot adds none."""
+    """[S, A] Q(s, a) − V(s), and its rounding error. A self-loop adds no error."""
     values = jnp.where(jnp.isinf(values), 0, values)  # no action that leads to a dead end is compared
     is_move = mdp.successors != jnp.arange(len(values))[:, None, None]
     sizes = jnp.where(is_move, abs(values)[mdp.successors] + abs(values)[:, None, None], 0)

@@ -19,7 +19,9 @@ from jaxregret.sensitivity.paired import paired_differences
 from jaxregret.sensitivity.problem import MakeLearner, MakeMDP, Objective, as_parameters, entry_names, flat
 from jaxregret.sensitivity.sampling import ONLY_ONCE, Experiment, mean_and_stderr
 
-MOST_PAIRED = 8  # on long runs a difference has some 25 times less variance, which pays for this many parameters
+# On long runs a paired difference has some 25 times less variance than the likelihood ratio. That makes up for its
+# extra sweeps up to this many parameters.
+MOST_PAIRED = 8
 
 
 class RegretGradient(PyTree):
@@ -58,9 +60,9 @@ class RegretGradient(PyTree):
         }
         if self.value.shape:
             return aligned([("batch", str(self.value.shape)), *facts.items()])
-        return f"{aligned(facts.items())}\n\n{self._derivatives()}"
+        return f"{aligned(facts.items())}\n\n{self._table_of_derivatives()}"
 
-    def _derivatives(self) -> str:
+    def _table_of_derivatives(self) -> str:
         """A table with a row for each parameter. If there are too many, it has those with the largest derivatives."""
         names = entry_names(self.gradient)
         means, errors = (np.concatenate(jax.tree.leaves(tree), axis=None) for tree in (self.gradient, self.stderr))
@@ -90,20 +92,21 @@ def regret_gradient(
 ) -> RegretGradient:
     """Estimate a learner's expected regret at the horizon, and its gradient in the parameters.
 
-    The function is pure, so `jax.jit` and `jax.vmap` apply. Where the estimator cannot serve a parameter, it raises
-    a ValueError with the reason. Traced values cannot raise: that parameter's derivative is then NaN.
+    The function is pure, so `jax.jit` and `jax.vmap` apply. If the estimator cannot handle a parameter, a ValueError
+    gives the reason. With traced values no error can be raised, so that parameter's derivative is NaN instead.
 
     Args:
-        make_mdp: a function from the parameters to an MDP or a setting, or one of those. For a batch, regret is
-            the mean over it.
+        make_mdp: a function from the parameters to an MDP or a setting, or a fixed MDP or setting. For a batch,
+            regret is the mean over it.
         params: any pytree of numbers.
         learner: a learner, or a function from the parameters to one.
         key: is split into one key for each seed.
         seeds: the number of runs in a sweep.
         horizon, episodes: the length of a run, as in `simulate`.
-        estimator: "likelihood_ratio" is unbiased and costs one sweep. It cannot serve a parameter that moves the
+        estimator: "likelihood_ratio" is unbiased and costs one sweep. It cannot handle a parameter that moves the
             support, a reward without Bernoulli noise, a fact that the learner is told, or the learner itself.
-            "paired" serves any of n parameters with less noise, for 2 n + 1 sweeps and a bias of order step².
+            "paired" handles any parameter with less noise. It costs 2 n + 1 sweeps for n parameters, and has a bias of
+            order step².
             "auto" is "paired" for up to 8 parameters, if a step is given, or if the learner is a function.
         step: for "paired", one number or a pytree like the parameters. By default each step changes no probability
             or number of the learner by over 10% of itself, and no reward by over 2.5% of the range.
@@ -134,7 +137,7 @@ def regret_gradient(
     else:
         raise ValueError("the likelihood ratio takes no step")
     value, value_stderr = mean_and_stderr(found.regrets)
-    # A parameter that the faulty runs do not touch would otherwise come out as a confident 0.
+    # If some runs failed, every derivative is NaN. Otherwise one that they do not affect would look like an exact 0.
     gradient, stderr = (
         problem.unravel(jnp.where(jnp.isnan(value), jnp.nan, x)) for x in (found.gradient, found.stderr)
     )
@@ -164,6 +167,6 @@ def expected_regret(make_mdp: MakeMDP, params: Any, learner: MakeLearner, key: j
 
 
 def _directional_derivative(value: jax.Array, inputs: tuple, changes: tuple) -> jax.Array:
-    # The parameters go through the refusal too, so that a second derivative meets it.
+    # The parameters also pass through `refuse_derivative`, so that a second derivative raises the error.
     gradient, _ = refuse_derivative(inputs, ONLY_ONCE)
     return (flat(gradient) * flat(changes[1])).sum()

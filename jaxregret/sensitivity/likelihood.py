@@ -25,7 +25,7 @@ from jaxregret.sensitivity.sampling import Experiment, Sample, Terms, any_status
 from jaxregret.settings.setting import Setting
 
 GROUPS = 128  # runs are averaged in this many groups, whose spread gives the standard error
-_COUNTS_AT_ONCE = 2**24  # runs go in chunks that hold about this many counts
+_COUNTS_AT_ONCE = 2**24  # runs are made in chunks that hold about this many counts
 _SMALLEST_CHUNK = 16  # a baseline fitted to fewer runs would be noisy
 
 _REASONS = (
@@ -70,7 +70,7 @@ def likelihood_ratio(problem: Objective, experiment: Experiment) -> Slopes:
 
     regrets, totals, sizes, status = _group_totals(mdps, learner, experiment)
     (totals,) = jax.vmap(pull_back)(totals)
-    gradient, stderr = _pooled(totals, sizes, moved)
+    gradient, stderr = _pooled_mean_and_stderr(totals, sizes, moved)
     return Slopes(regrets, gradient, stderr, len(sizes), status)
 
 
@@ -81,9 +81,9 @@ def _with_numbers(settings: Setting, numbers: _Numbers) -> Setting:
 
 @kept
 def _forbidden_directions(mdps: Setting, learner: Learner, horizon: jax.Array) -> _Numbers:
-    """For each of `_REASONS`, the gradient of `_forbidden` in the numbers of the settings.
+    """The gradients of the sums of `_forbidden` in the numbers of the settings, one for each of `_REASONS`.
 
-    A parameter that moves a forbidden number has a component along that gradient, which is how it is found.
+    A parameter that moves a forbidden number is detected by its component along one of these gradients.
     """
     return jax.jacrev(lambda x: _forbidden(environment_of(_with_numbers(mdps, x)), learner, horizon))(
         float_leaves(mdps)
@@ -91,7 +91,7 @@ def _forbidden_directions(mdps: Setting, learner: Learner, horizon: jax.Array) -
 
 
 def _forbidden(environments: Environment, learner: Learner, horizon: jax.Array) -> jax.Array:
-    """For each of `_REASONS`, a weighted sum of the numbers that no parameter may move.
+    """Weighted sums of the numbers that no parameter may move, one for each of `_REASONS`.
 
     The weights are irregular, so that the changes of two numbers do not cancel.
     """
@@ -153,14 +153,14 @@ def _group_totals(
         _SMALLEST_CHUNK,
     )
     chunks = -(-seeds // largest_chunk)
-    # The last chunk is filled up with the first seeds, which there serve only in the baseline.
+    # The last chunk is padded with the first seeds again. These repeats count only toward the baseline.
     index = jnp.arange(chunks * -(-seeds // chunks)).reshape(chunks, -1)
 
     def add_chunk(totals: _Smooth, index: jax.Array) -> tuple[_Smooth, tuple]:
         runs = sample(
             environments, smooth.terms, learner, experiment.replace(keys=experiment.keys[index % seeds]), draws=True
         )
-        slopes = jax.vmap(_derivatives, (0, 0, None), 1)(smooth, runs, mdps.mdp.noise == "bernoulli")
+        slopes = jax.vmap(_derivatives_by_run, (0, 0, None), 1)(smooth, runs, mdps.mdp.noise == "bernoulli")
         totals = jax.tree.map(
             lambda total, each: total + _sum_by_group(each, index, seeds, groups) / each.shape[1], totals, slopes
         )
@@ -173,7 +173,7 @@ def _group_totals(
 
 
 def _sum_by_group(values: jax.Array, index: jax.Array, seeds: int, groups: int) -> jax.Array:
-    """[G, ...] totals of the values of consecutive seeds. Seed n is in group n mod G, and a filler in none.
+    """[G, ...] totals of the values of consecutive seeds. Seed n is in group n mod G, and the padding in none.
 
     A scatter would be shorter, but on a GPU it adds floats in an order that differs from call to call.
     """
@@ -182,7 +182,7 @@ def _sum_by_group(values: jax.Array, index: jax.Array, seeds: int, groups: int) 
     return jnp.roll(padded.reshape(-1, groups, *values.shape[1:]).sum(0), index[0], axis=0)
 
 
-def _derivatives(numbers: _Smooth, runs: Sample, is_bernoulli: bool) -> _Smooth:
+def _derivatives_by_run(numbers: _Smooth, runs: Sample, is_bernoulli: bool) -> _Smooth:
     """[n, ...] each run's estimate of the derivatives of expected regret in one environment's numbers."""
     chances, start, unit, _ = numbers
     credit = _unpredicted(runs.regret[:, None] - runs.spent, runs.spent)
@@ -220,7 +220,7 @@ def _divide_by_weights(amounts: jax.Array, weights: jax.Array) -> jax.Array:
 
 
 @kept
-def _pooled(totals: jax.Array, sizes: jax.Array, refused: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _pooled_mean_and_stderr(totals: jax.Array, sizes: jax.Array, refused: jax.Array) -> tuple[jax.Array, jax.Array]:
     """[n] the mean over runs and its standard error, from the [G, n] totals of groups of the given sizes."""
     seeds, groups = sizes.sum(), len(sizes)
     mean = jnp.where(refused.any(0), jnp.nan, totals.sum(0) / seeds)

@@ -20,7 +20,7 @@ def optimistic_gain(rewards: ArrayLike, region: Region, *, mask: ArrayLike | Non
     """[] the highest gain of any MDP with the given rewards and with transitions in the region; NaN if none is found.
 
     Derivatives in the rewards and in the region's centres and radii are taken at the solution, and are exact up to
-    the third order. Radii must be positive for them: at 0 the best row is degenerate.
+    the third order. They need positive radii, since at radius 0 the best row is degenerate.
 
     Args:
         rewards: [S, A] mean rewards, in any units.
@@ -66,7 +66,8 @@ def _optimistic_gains(rewards: jax.Array, region: Region, mask: jax.Array) -> ja
     policy, gains, bias, solved = last.choice.actions, last.gains, last.bias, last.is_optimal
     values, earned = by_gain_then_bias(gains, bias), pick(rewards, policy)
 
-    # Policy iteration is Newton's method. From the solution one round is right to first order, and two to third.
+    # Policy iteration is Newton's method. From the solution, one round gives exact first derivatives, and two rounds
+    # give exact derivatives up to the third.
     first = Chain.of(pick(region.maximizer(values), policy))
     values = snap(first.bias(earned, first.average(earned)), True, values)
     second = Chain.of(pick(region.maximizer(values), policy))

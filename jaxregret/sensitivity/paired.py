@@ -17,12 +17,12 @@ from jaxregret.settings.setting import Setting
 
 DEFAULT_CHANGE = 0.1  # the default step changes no number by more than this share of its size
 _LEAST_CHANGE = 1e-3  # below this, too few runs change for the standard error to be trusted
-_NOMINAL_SIZE = 0.25  # the size of a number that is 0, and of any reward as a share of its range
+_NOMINAL_SIZE = 0.25  # the size assumed for a number that is 0, and for any reward as a share of its range
 
 
 def paired_differences(problem: Objective, experiment: Experiment, step: Any) -> Slopes:
     paces = jax.jacfwd(lambda point: _relative_numbers(*problem.build(point)))(problem.point)
-    steps, too_small, points = _stencil(
+    steps, too_small, points = _steps_and_points(
         problem.point, paces, None if step is None else _flat_step(step, problem.params)
     )
     problem.refuse(
@@ -30,9 +30,9 @@ def paired_differences(problem: Objective, experiment: Experiment, step: Any) ->
         f"has a step that changes no number by {_LEAST_CHANGE:.1%}. Almost no run would change, so the estimate "
         "would miss how the learner responds: take a larger step, or the default",
     )
-    built, sides, stranded = _replace_invalid_points(jax.vmap(problem.build)(points))
+    built, sides, has_no_valid_side = _replace_invalid_points(jax.vmap(problem.build)(points))
     problem.refuse(
-        stranded,
+        has_no_valid_side,
         "makes an invalid MDP or learner both a step above and a step below: take a smaller step, or build rows "
         "that sum to 1 for any parameters, as softmax does",
     )
@@ -42,7 +42,9 @@ def paired_differences(problem: Objective, experiment: Experiment, step: Any) ->
 
 
 @kept
-def _stencil(point: jax.Array, paces: jax.Array, steps: jax.Array | None) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _steps_and_points(
+    point: jax.Array, paces: jax.Array, steps: jax.Array | None
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Choose the steps, and the points at which to run.
 
     Returns the [n] steps, [n] whether each is too small, and the [1 + 2 n, n] points: first the given one, then those a
@@ -90,7 +92,7 @@ def _relative_numbers(settings: Setting, learner: Learner) -> jax.Array:
 
 
 def _flat_step(step: Any, params: Any) -> jax.Array:
-    """[n] steps, from one number or from a pytree like the parameters."""
+    """The [n] steps as a flat vector, given one number or a pytree shaped like the parameters."""
     try:
         parts = jax.tree.broadcast(jax.tree.map(lambda part: floats("step", part), step), params)
         steps = flat(jax.tree.map(lambda part, leaf: jnp.broadcast_to(part, leaf.shape), parts, params))

@@ -29,7 +29,7 @@ class Objective:
     def __init__(self, make_mdp: MakeMDP, params: Any, learner: MakeLearner) -> None:
         self.make_mdp, self.make_learner, self.params = make_mdp, learner, as_parameters(params)
         self.point, self.unravel = ravel_pytree(self.params)
-        self.made(self.params)  # with concrete parameters, this is where the factories say what is wrong with them
+        self.made(self.params)  # lets the user's functions raise their own errors, if the parameters are concrete
         if not callable(make_mdp) and not callable(learner):
             raise TypeError("nothing depends on `params`: make the MDP or the learner a function of them")
 
@@ -91,5 +91,5 @@ def float_leaves(tree: Any) -> list[jax.Array]:
 
 @kept
 def is_valid(tree: Any) -> jax.Array:
-    """[] whether MDPs and learners were made of valid numbers. Factories mark a traced fault with NaN."""
+    """[] whether some MDPs and learners are free of NaN, with which their factories mark invalid traced values."""
     return ~jnp.array([jnp.isnan(leaf).any() for leaf in float_leaves(tree)], bool).any()

@@ -1,4 +1,4 @@
-"""What the estimators share: the runs to take, and an estimate of expected regret from each run."""
+"""The parts that the gradient estimators share: the runs to make, and an estimate of expected regret from each run."""
 
 from typing import Any, NamedTuple, Self
 
@@ -25,7 +25,7 @@ from jaxregret.ingredients.experience import Transition
 from jaxregret.learners.protocol import Learner
 from jaxregret.settings.setting import Setting
 
-SEGMENTS = 32  # a score is credited with the regret from the start of its segment of time
+SEGMENTS = 32  # a run has this many segments of time, and each one's score is weighted by the regret from its start on
 
 ONLY_ONCE = (
     "expected regret can be differentiated once, by sensitivity.regret_gradient or expected_regret, and only in "
@@ -36,7 +36,7 @@ ONLY_ONCE = (
 class Experiment(PyTree):
     """The runs to make, and which metric to take from them.
 
-    `keys` holds the [seeds, 2] words of the runs' keys. Each time of the `clock` ends one segment of a run.
+    `keys` is [seeds, 2], the raw data of each run's key. Each time of the `clock` ends one segment of a run.
     """
 
     keys: jax.Array
@@ -72,9 +72,10 @@ class Terms(NamedTuple):
     reward it is gap regret + h(last state) − h(first state) in each phase, since the rest is a martingale.
 
     Attributes:
-        steps: [P, S, A] the run's visits, and the mean regret of each.
-        flows: [P, S] how often the run left a phase in each state less how often it entered there, and the bias h.
-        gains: [P, S] the steps of a phase if the run entered it in each state less the steps there, and the gains.
+        steps: [P, S, A] the run's visits; and the mean regret of one visit.
+        flows: [P, S] the run's exits from a phase at each state, less its entries there; and the bias h.
+        gains: [P, S] the phase's length at the state where the run entered it, less the steps in each state; and the
+            gains.
     """
 
     steps: jax.Array
@@ -112,7 +113,7 @@ class Sample(NamedTuple):
 
 
 class _TermsAndDraws(Measure):
-    """Records a run's `Terms`, and its `Draws` if they are wanted. Its notes count the first states of episodes."""
+    """Records a run's `Terms`, and its `Draws` if they are wanted. Its `notes` count the first states of episodes."""
 
     has_draws: bool = static()
 
@@ -202,6 +203,7 @@ def as_family(mdps: Setting) -> Setting:
 
 @kept
 def any_status(status: jax.Array) -> jax.Array:
+    """The bits of `Status` that are set in any entry of an array."""
     flags = np.array([flag.value for flag in Status], np.int32)
     return (status.reshape(-1, 1) & flags[None]).max(0).sum(dtype=jnp.int32)
 

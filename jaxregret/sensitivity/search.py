@@ -1,4 +1,4 @@
-"""Searches along the gradient of expected regret: for a hard MDP, and for a learner's best numbers."""
+"""Searches along the gradient of expected regret, for a hard MDP or for a learner's best arguments."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -23,7 +23,7 @@ from jaxregret.settings.average import as_setting
 from jaxregret.settings.setting import Problem
 from jaxregret.settings.solving import diameter
 
-_MOST_CORRECTIONS = 20  # Newton steps back inside the bound on the diameter
+_MOST_CORRECTIONS = 20  # the most Newton steps that bring an MDP back within the bound on the diameter
 _MARGIN = 1e-3  # those steps aim this share below the bound, so that they end inside it
 _LOG_STEP = 0.2  # the step of `tune`, which is wide because regret is jagged in a learner's arguments
 
@@ -43,12 +43,12 @@ class Search:
     """The result of `hardest_mdp` or `tune`: the last parameters, and their regret on seeds that the search never used.
 
     Attributes:
-        params, mdp, learner: the last parameters, and what they make.
+        params, mdp, learner: the last parameters, and the MDP and the learner that they give.
         before, after: expected regret at the first and the last parameters, on the fresh seeds.
-        change: their difference, paired by seed.
+        change: `after` less `before`, paired by seed.
         history: [iterations] expected regret at the start of each iteration, on its own seeds.
         rejected: how many updates were dropped, because they led to an invalid MDP or learner or broke the bound.
-        status: what went wrong in any run.
+        status: the `Status` flags that any run set.
     """
 
     params: Any
@@ -92,11 +92,13 @@ def hardest_mdp(
     """Search for an MDP on which a learner has more expected regret, and whose diameter stays within a bound.
 
     Each iteration follows `regret_gradient` on new seeds, along the bound if it is hit. Newton's method on the exact
-    diameter then brings the MDP back inside, so every MDP on the way obeys the bound. It runs outside `jax.jit`.
+    diameter then brings the MDP back inside, so every MDP on the way obeys the bound.
+    The search is a loop in Python, and cannot run under `jax.jit`.
 
     Args:
-        make_mdp: from parameters to one MDP or setting. `functools.partial(tilt, mdp)` frees every transition.
-        params: where to start.
+        make_mdp: a function from the parameters to one MDP or setting. With `functools.partial(tilt, mdp)`, every
+            transition probability is a parameter.
+        params: the parameters to start from.
         learner: such as `learners.ucrl2()`.
         key: is split into the seeds of the iterations and the fresh seeds.
         horizon: the number of steps in a run.
@@ -127,7 +129,9 @@ def hardest_mdp(
     first = float(measure(problem.point)[0])
     bound = first if max_diameter is None else np.log(number("max_diameter", max_diameter, "(0, inf)"))
     if not np.isfinite(first):
-        raise ValueError(f"the first MDP has the diameter {np.exp(first):g}: it must communicate, and have two states")
+        raise ValueError(
+            f"the first MDP has the diameter {np.exp(first):g}: it must communicate, and have two states or more"
+        )
     if first > bound + 1e-6:
         raise ValueError(f"the first MDP has the diameter {np.exp(first):.7g}, above max_diameter={max_diameter}")
 
@@ -164,16 +168,16 @@ def tune(
 ) -> Search:
     """Tune a learner's arguments, so as to lower its mean expected regret over a family of MDPs.
 
-    It follows paired differences in the logarithms of the arguments.
+    The search follows paired differences in the logarithms of the arguments.
 
     A tuned learner has no guarantee, and fresh seeds say nothing of MDPs outside the family or of other horizons.
 
     Args:
         mdps: one MDP, or a batch such as `MDP.stack` makes.
         params: positive numbers to start from, by keyword, such as `{"scale": 1.0}`.
-        make_learner: takes those keywords, such as `learners.ucrl2`.
-        key, horizon, iterations, seeds, fresh_seeds, optimizer: as in `hardest_mdp`. Seeds count for each MDP.
-        step: of the differences, in the logarithm of each number.
+        make_learner: a function that takes those keywords, such as `learners.ucrl2`.
+        key, horizon, iterations, seeds, fresh_seeds, optimizer: as in `hardest_mdp`. Each MDP gets all the seeds.
+        step: the step of the paired differences, in the logarithm of each number.
         **options: `episodes`, `metric` and `schedule`, as in `regret_gradient`.
 
     >>> import jaxregret as rg

@@ -52,9 +52,9 @@ def transition_gradient(
 ) -> RegretGradient:
     """The derivative of expected regret in each probability P[s, a, s'], as the rest of its row shrinks in proportion.
 
-    The arguments are those of `regret_gradient`, and a step is one in logits. The gradient and its standard error are
-    [S, A, S], or [P, S, A, S] if the model differs by phase. They are NaN where the probability is 0 or 1.
-    `plot.sensitivity` draws them.
+    The arguments are those of `regret_gradient`, and `step` is measured in the logits of `tilt`. The gradient and its
+    standard error are [S, A, S], or [P, S, A, S] if the model differs by phase. They are NaN where the probability is
+    0 or 1. `plot.sensitivity` draws them.
 
     >>> import jaxregret as rg
     >>> import jax
