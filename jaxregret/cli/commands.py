@@ -26,7 +26,7 @@ def run_command(arguments: argparse.Namespace) -> None:
     if arguments.distributed:
         rg.initialize_distributed()
     request, folder = plans.plan(arguments)
-    chosen = _given(arguments, "overwrite", "schedule", "workers", "keep_states")
+    chosen = _typed_flags(arguments, "overwrite", "schedule", "workers", "keep_states")
     options = Options(folder, progress=not arguments.quiet, results_on="first", **chosen)
     dataset = run_request(request, options)
     if jax.process_index() > 0:
@@ -92,7 +92,7 @@ def merge_command(arguments: argparse.Namespace) -> None:
 
 def analyze_command(arguments: argparse.Namespace) -> None:
     for index, (spec, mdp) in enumerate(specs.build_all("environment", arguments.env).items()):
-        options = _given(arguments, "epsilon", "discount", "max_policies")
+        options = _typed_flags(arguments, "epsilon", "discount", "max_policies")
         analysis = rg.analyze(mdp, **options)
         print("\n" * bool(index) + f"{spec}: {mdp!r}\n\n{analysis}", flush=True)
 
@@ -112,6 +112,6 @@ def list_command(arguments: argparse.Namespace) -> None:
     )
 
 
-def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+def _typed_flags(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """The flags that were typed. The others are left to the function's defaults."""
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}

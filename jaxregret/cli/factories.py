@@ -1,4 +1,4 @@
-"""What a spec can name besides the built-in functions: a setting, a Gymnasium environment, or code of the user's."""
+"""Makes what the command line can name besides built-in functions: settings, Gymnasium's MDPs and a user's code."""
 
 import contextlib
 import importlib
@@ -31,7 +31,7 @@ def gymnasium_mdp(
     try:
         env = gymnasium.make(str(name), **options)
     except (gymnasium.error.Error, ImportError, LookupError, AssertionError) as error:
-        raise ValueError(f"Gymnasium cannot make it: {type(error).__name__}: {error}") from None
+        raise ValueError(f"Gymnasium cannot make this environment: {type(error).__name__}: {error}") from None
     with contextlib.closing(env):
         # Gymnasium would take the text of is_slippery=no as true.
         for option, parameter in inspect.signature(type(env.unwrapped)).parameters.items():

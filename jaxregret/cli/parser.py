@@ -20,7 +20,7 @@ _RUN_EXAMPLES = """\
   jaxregret run study.toml
 """
 _BENCHMARK_EXAMPLES = """\
-The runs are kept in the cache, so the built-in learners are computed once, and an interrupted call goes on. Examples:
+The runs are kept in the cache, so the built-in learners are computed once, and an interrupted call resumes. Examples:
   jaxregret benchmark --suite bandits
   jaxregret benchmark mine.py:Mine --suite episodic --vary scale=0.01,0.1,1 --out results
 """
@@ -28,7 +28,8 @@ _SUITES = ("bandits", "average", "episodic", "paths")
 _SPEC = "NAME[:VALUE,KEY=VALUE,...]"
 _SCHEDULES = ("auto", "map", "vmap", "kernel")
 _ENV_HELP = "such as riverswim:6, model.csv, gymnasium:FrozenLake-v1 or mine.py:my_mdp; repeatable"
-# An abbreviation that works today would break when a later release adds a flag. A wrapped example could not be pasted.
+# Flags cannot be abbreviated, since a later release may add a similar one. Examples are not wrapped, so that they can
+# be pasted.
 _STYLE: dict[str, Any] = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
 
 
@@ -63,8 +64,8 @@ def build_parser() -> argparse.ArgumentParser:
     leap_help = "draw each epoch's counts at once, for horizons up to 4e15"
     run.add_argument("--leap", action="store_true", default=None, help=leap_help)
     run.add_argument("--out", metavar="FOLDER", help="where to save study.nc and regret.png, and to resume from")
-    run.add_argument("--overwrite", action="store_true", help="compute anew what that folder holds with other settings")
-    states_help = "keep no final states there: less disk, but a longer horizon starts again"
+    run.add_argument("--overwrite", action="store_true", help="replace that folder's runs if their settings differ")
+    states_help = "save no final states there: it takes less disk, but a longer horizon then starts from step 0"
     run.add_argument("--no-states", dest="keep_states", action="store_false", help=states_help)
     run.add_argument("--workers", type=int, help="the number of threads (default: one for each core)")
     run.add_argument("--schedule", choices=_SCHEDULES, default="auto", help="how runs execute (default: auto)")

@@ -1,4 +1,4 @@
-"""What `jaxregret run` is to run: from flags, from a TOML file, or from saved results."""
+"""Builds the request that `jaxregret run` runs, from flags, from a TOML file, or from saved results."""
 
 import argparse
 import re
@@ -27,15 +27,17 @@ def plan(arguments: argparse.Namespace) -> tuple[Request, Path | None]:
     elif (path := Path(arguments.file).expanduser()).suffix.lower() == ".toml":
         described = read_study_file(path)
     elif path.suffix.lower() in ENDINGS:
-        raise ValueError(f"{path} would be an MDP and not a study: give it as --env {path}, with a --learner")
+        raise ValueError(
+            f"{path} has the ending of an MDP's file, not of a study: give it as --env {path}, with a --learner"
+        )
     elif flags.keys() <= {"seeds", "out"} and not arguments.measure:
-        return Request.of_results(rg.load(path), _seeds(flags.get("seeds"))), _folder(flags)
+        return Request.of_results(rg.load(path), _parse_seeds(flags.get("seeds"))), _folder(flags)
     else:
         raise ValueError("a saved study runs again with its own horizon, times and measures: only --seeds can change")
     settings: dict[str, Any] = DEFAULTS | described | flags
     # A length among the flags replaces that of the file, in either unit.
     length = next((x for x in (flags, described) if x.keys() & {"horizon", "episodes"}), {"horizon": 1e5})
-    sizes = _seeds(settings["seeds"]), length.get("horizon"), settings["times"]
+    sizes = _parse_seeds(settings["seeds"]), length.get("horizon"), settings["times"]
     measures = without_repeats("measure", [*settings.get("measure", {}).items(), *_measures(arguments.measure)])
     request = Request.of(
         settings["env"], settings["learner"], *sizes, measures, settings["leap"], length.get("episodes")
@@ -44,7 +46,7 @@ def plan(arguments: argparse.Namespace) -> tuple[Request, Path | None]:
 
 
 def _from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
-    """`--vary` and `--fresh` apply to each environment and learner that can take them."""
+    """The environments and learners of the flags. `--vary` and `--fresh` apply to each one that can take them."""
     envs = [(text, Spec.parse("environment", text)) for text in arguments.env]
     learners = [(text, Spec.parse("learner", text)) for text in arguments.learner]
     grid = grid_of(arguments.vary)
@@ -83,7 +85,7 @@ def _require_one_source(arguments: argparse.Namespace) -> None:
     missing = [flag for flag, given in (("--env", arguments.env), ("--learner", arguments.learner)) if not given]
     if not arguments.file and missing:
         raise ValueError(
-            f"give {' and '.join(missing)}, or a file that describes the study; `jaxregret list` has names"
+            f"give {' and '.join(missing)}, or a file that describes the study; `jaxregret list` shows the names"
         )
     if arguments.file and len(missing) < 2:
         raise ValueError(
@@ -98,7 +100,7 @@ def _folder(settings: dict[str, Any]) -> Path | None:
     return Path(settings["out"]).expanduser() if "out" in settings else None
 
 
-def _seeds(given: Any) -> Any:
+def _parse_seeds(given: Any) -> Any:
     if not isinstance(given, str):
         return given
     if ends := re.fullmatch(r"\s*(\d+)\s*:\s*(\d+)\s*", given):

@@ -32,7 +32,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "baseline": {"metavar": "LABEL", "help": "compare the others with this one (default: each with each)"},
     "statistic": {"help": "mean (the default), median, a quantile such as q95 or a tail such as worst5"},
     "across": {"metavar": "DIMENSION", "help": "learner, env or a parameter of the grid"},
-    "resamples": {"type": int, "help": "how many the bootstrap draws (default: 5000)"},
+    "resamples": {"type": int, "help": "the number of bootstrap resamples (default: 5000)"},
     "start": {"type": float, "help": "the earliest time to fit (default: a tenth of the last)"},
     "size": {"type": _size, "help": "states, actions, diameter, or a number for each environment, such as 2,4,8"},
     "band": {"choices": ("confidence", "quantiles", "tail", "none"), "help": "what to shade (default: confidence)"},
@@ -56,7 +56,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "width": {"type": float, "metavar": "INCHES", "help": "make a figure for print, such as 3.25 for one column"},
     "digits": {"type": int, "help": "the significant digits of an error (default: 2)"},
     "paired": {"nargs": 0, "help": "show the errors of the differences from the best, and test those"},
-    "learner": {"metavar": "LABEL", "help": "the one to compare the others with (default: that of the benchmark)"},
+    "learner": {"metavar": "LABEL", "help": "the learner to compare the others with (default: the benchmarked one)"},
     "transpose": {"nargs": 0, "help": "give the table a row for each learner"},
 }
 _PLOT = (
@@ -103,5 +103,7 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--rename", nargs=2, **repeated, metavar=("OLD", "NEW"), help="a learner or an environment")
     select_help = "keep only these, as in learner ucrl2 psrl"
     group.add_argument("--select", nargs="+", **repeated, metavar=("DIMENSION", "LABEL"), help=select_help)
-    group.add_argument("--best", **repeated, metavar="PARAMETER", help="keep each learner's best value of this")
-    group.add_argument("--choose-on", type=int, metavar="SEEDS", help="how many seeds choose it (default: half)")
+    group.add_argument("--best", **repeated, metavar="PARAMETER", help="keep each learner's best value of PARAMETER")
+    group.add_argument(
+        "--choose-on", type=int, metavar="SEEDS", help="how many seeds choose that value (default: half)"
+    )

@@ -26,15 +26,17 @@ from jaxregret.studies.datasets import noting_learners
 
 
 def summary_command(arguments: argparse.Namespace) -> None:
-    dataset = _selected(_loaded(arguments), arguments)
-    table = _called(rg.summary, dataset, arguments)
+    dataset = _apply_selection(_load_study(arguments), arguments)
+    table = _call_with_flags(rg.summary, dataset, arguments)
     print(means_in_words(table, arguments.options, chosen(dataset)))
     _export(table, arguments)
 
 
 def table_command(arguments: argparse.Namespace) -> None:
     """Run the command `compare`, `ranking`, `growth` or `scaling`."""
-    table = _called(getattr(rg, arguments.command), _selected(_loaded(arguments), arguments), arguments)
+    table = _call_with_flags(
+        getattr(rg, arguments.command), _apply_selection(_load_study(arguments), arguments), arguments
+    )
     cells = [[name, *(_cell(x, name in table) for x in column.array)] for name, column in flat(table).items()]
     print(aligned(zip(*cells, strict=True), right_from=table.index.nlevels), *table.attrs.get("notes", ()), sep="\n\n")
     _export(table, arguments)
@@ -43,13 +45,15 @@ def table_command(arguments: argparse.Namespace) -> None:
 def export_command(arguments: argparse.Namespace) -> None:
     writers: dict[str, Callable[..., Any]] = {".csv": rg.to_csv, ".tex": rg.to_latex}
     write = writers[one_of("ending of --out", Path(arguments.out).suffix.lower(), writers)]
-    _called(write, _selected(_loaded(arguments), arguments), arguments, path=arguments.out)
+    _call_with_flags(write, _apply_selection(_load_study(arguments), arguments), arguments, path=arguments.out)
     print(f"Wrote {arguments.out}")
 
 
 def plot_command(arguments: argparse.Namespace) -> None:
-    _require_known_labels(dataset := _loaded(arguments), arguments.options)
-    plot = functools.partial(_called, getattr(rg.plot, arguments.kind), _selected(dataset, arguments), arguments)
+    _require_known_labels(dataset := _load_study(arguments), arguments.options)
+    plot = functools.partial(
+        _call_with_flags, getattr(rg.plot, arguments.kind), _apply_selection(dataset, arguments), arguments
+    )
     draw(plot, arguments.out, dpi=300 if "width" in arguments.options else 150)
 
 
@@ -70,7 +74,7 @@ def draw(plot: Callable[[], Any], path: str | Path, dpi: int = 150) -> None:
 
 
 def means_in_words(table: pd.DataFrame, options: dict[str, Any], choices: list[str]) -> str:
-    """The table of `summary`, given the options that it was called with."""
+    """Format the table of `summary` as text, given the options that `summary` was called with."""
     metric, interval = options.get("metric", "regret"), f"{percent(options.get('confidence', 0.95))}% interval"
     # The table has enough decimals to show two digits of the smallest standard error.
     smallest = np.min([10, *table["stderr"][table["stderr"] > 0]])
@@ -115,16 +119,18 @@ def _export(table: pd.DataFrame, arguments: argparse.Namespace) -> None:
             print(f"Wrote {path}")
 
 
-def _called(function: Callable[..., Any], dataset: xr.Dataset, arguments: argparse.Namespace, **more: Any) -> Any:
-    """Call a function with the typed flags. One that neither it nor `--best` takes is refused, and not ignored."""
+def _call_with_flags(
+    function: Callable[..., Any], dataset: xr.Dataset, arguments: argparse.Namespace, **more: Any
+) -> Any:
+    """Call a function with the typed flags. Refuse a flag that neither the function nor `--best` takes."""
     parameters = inspect.signature(function).parameters
-    doer = f"--kind {arguments.kind}" if "kind" in arguments else arguments.command
-    doer = "a CSV file" if function is rg.to_csv else doer
+    subject = f"--kind {arguments.kind}" if "kind" in arguments else arguments.command
+    subject = "a CSV file" if function is rg.to_csv else subject
     for name in arguments.options:
         if name not in parameters and not (arguments.best and name in ("metric", "t")):
-            raise ValueError(f"{doer} takes no --{_flag(name)}")
+            raise ValueError(f"{subject} takes no --{_flag(name)}")
     if "size" in parameters and "size" not in arguments.options:
-        raise ValueError(f"{doer} needs --size: states, actions, diameter or a number for each environment")
+        raise ValueError(f"{subject} needs --size: states, actions, diameter or a number for each environment")
     return function(dataset, **{name: x for name, x in arguments.options.items() if name in parameters}, **more)
 
 
@@ -132,8 +138,8 @@ def _flag(name: str) -> str:
     return {"colors": "color", "linestyles": "linestyle"}.get(name, name)
 
 
-def _loaded(arguments: argparse.Namespace) -> xr.Dataset:
-    """The saved study, with the new names of `--rename`, which all other flags then use."""
+def _load_study(arguments: argparse.Namespace) -> xr.Dataset:
+    """Load the saved study and apply `--rename`. All other flags then use the new names."""
     dataset = rg.load(arguments.study)
     names = {dim: [plain(x) for x in np.ravel(dataset[dim])] for dim in ("learner", "env") if dim in dataset.coords}
     renamed = {one_of("label", old, [x for each in names.values() for x in each]): new for old, new in arguments.rename}
@@ -144,7 +150,7 @@ def _loaded(arguments: argparse.Namespace) -> xr.Dataset:
     return noting_learners(dataset)
 
 
-def _selected(dataset: xr.Dataset, arguments: argparse.Namespace) -> xr.Dataset:
+def _apply_selection(dataset: xr.Dataset, arguments: argparse.Namespace) -> xr.Dataset:
     for dim, *wanted in arguments.select:
         one_of("dimension", dim, [each for each in case_dims(dataset) if each in dataset.dims])
         labels = [plain(label) for label in dataset[dim].to_numpy()]
@@ -160,6 +166,6 @@ def _selected(dataset: xr.Dataset, arguments: argparse.Namespace) -> xr.Dataset:
     criterion = {name: value for name, value in arguments.options.items() if name in ("metric", "t")}
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         best = rg.at_best(dataset, arguments.best, choose_on=arguments.choose_on, **criterion)
-    if arguments.command != "summary":  # whose table has the choices and the note on ends
+    if arguments.command != "summary":  # its table already shows the choices, and which lie at an end of the grid
         print(*choices_in_words(best), *ends_in_words(best), sep="\n", file=sys.stderr)
     return best

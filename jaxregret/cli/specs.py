@@ -1,4 +1,7 @@
-"""Environments, learners and measures written as `name:value,key=value`. A name may be a file's, or one in a file."""
+"""Parses specs: environments, learners and measures that are written as `name:value,key=value`.
+
+The name is that of a built-in function, of a file with an MDP, or of an object in a Python file.
+"""
 
 import ast
 import contextlib
@@ -106,20 +109,20 @@ class Spec:
         arguments = self._arguments(more)
         if getattr(self.factory, "func", None) is rg.read_mdp:
             return self._read(arguments)
-        with self._explained():
-            keys = [_key(arguments.pop("seed", _SEED.default))] if self.is_random else []
-            return self.factory(*keys, **self._with_parts(arguments, Spec.build))
+        with self._adding_usage_to_errors():
+            keys = [_key_of_seed(arguments.pop("seed", _SEED.default))] if self.is_random else []
+            return self.factory(*keys, **self._with_nested_specs(arguments, Spec.build))
 
     def family(self, grid: dict[str, list[Any]], *, fresh: bool, **more: Any) -> Any:
-        """What `build` or `fresh` gives, at each point of a grid if there is one."""
+        """Build the spec with `build` or `fresh`, once or at each point of a grid."""
         build = functools.partial(self.fresh if fresh else self.build, **more)
         return rg.vary(build, **grid) if grid else build()
 
     def leaves_open(self, name: str) -> bool:
-        """Whether this is an argument for which no value was typed."""
+        """Whether `name` is an argument of the function, and no value was typed for it."""
         return name in self.signature.parameters and name not in self._typed_arguments({})
 
-    def _with_parts(self, arguments: dict[str, Any], make: Callable[["Spec"], Any]) -> dict[str, Any]:
+    def _with_nested_specs(self, arguments: dict[str, Any], make: Callable[["Spec"], Any]) -> dict[str, Any]:
         """Build the arguments that are MDPs or learners, or lists of them. Each is typed as a spec of its own."""
 
         def made(text: Any) -> Any:
@@ -132,7 +135,7 @@ class Spec:
         return arguments | {name: made(arguments[name]) for name in _PARTS & arguments.keys()}
 
     def fresh(self, /, **more: Any) -> Any:
-        """What `build` gives, drawn anew for each seed of a study."""
+        """Build the spec as an environment that is drawn anew for each seed of a study."""
         arguments = self._arguments(more)
         if self.name in SETTINGS:
             return self._fresh_setting(arguments)
@@ -141,7 +144,7 @@ class Spec:
         return rg.fresh(self.factory, **arguments)
 
     def _fresh_setting(self, arguments: dict[str, Any]) -> Any:
-        parts = self._with_parts(arguments, Spec.fresh)
+        parts = self._with_nested_specs(arguments, Spec.fresh)
 
         def setting(key: jax.Array) -> Any:
             keys = (jax.random.fold_in(key, number) for number in itertools.count())
@@ -163,7 +166,7 @@ class Spec:
     def _arguments(self, more: dict[str, Any]) -> dict[str, Any]:
         """The typed arguments together with `more`, checked to include every required one."""
         arguments = self._typed_arguments(more)
-        with self._explained():
+        with self._adding_usage_to_errors():
             self.signature.bind(**arguments)
         return arguments
 
@@ -171,8 +174,8 @@ class Spec:
         """The typed arguments together with `more`, all by name."""
         unnamed = [each.name for each in self.signature.parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
         arguments: dict[str, Any] = {}
-        with self._explained():
-            for name, value in [*_typed(self.listed), *more.items()]:
+        with self._adding_usage_to_errors():
+            for name, value in [*_parse_arguments(self.listed), *more.items()]:
                 if not name and not unnamed:
                     hint = ", or brackets around the list that it belongs to" if arguments else ""
                     raise ValueError(f"the value {value!r} needs its name before it{hint}")
@@ -180,11 +183,11 @@ class Spec:
                 self.check_name(name)
                 if name in arguments:
                     raise ValueError(f"{name} is given twice")
-                arguments[name] = _noise(value) if name == "noise" else value
+                arguments[name] = _parse_noise(value) if name == "noise" else value
         return arguments
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _adding_usage_to_errors(self) -> Iterator[None]:
         try:
             yield
         except (TypeError, ValueError) as error:
@@ -193,7 +196,7 @@ class Spec:
 
 
 def build_all(kind: str, texts: list[str]) -> dict[str, Any]:
-    """What each text names, labelled with that text."""
+    """Build each spec, and label the result with the spec's text."""
     return without_repeats(kind, [(text, Spec.parse(kind, text).build()) for text in texts])
 
 
@@ -223,7 +226,7 @@ def grid_of(texts: list[str]) -> dict[str, list[Any]]:
     axes = []
     for text in texts:
         name, _, listed = text.partition("=")
-        if not (values := [value for _, value in _typed(listed)]):
+        if not (values := [value for _, value in _parse_arguments(listed)]):
             raise ValueError(f"--vary takes a name and its values, as in scale=0.1,1, got {text!r}")
         axes.append(
             (name.strip(), list(values[0]) if len(values) == 1 and isinstance(values[0], list | tuple) else values)
@@ -231,13 +234,13 @@ def grid_of(texts: list[str]) -> dict[str, list[Any]]:
     return without_repeats("--vary", axes)
 
 
-def _key(seed: Any) -> jax.Array:
+def _key_of_seed(seed: Any) -> jax.Array:
     if count("seed", seed, minimum=0) >= SEED_LIMIT:
         raise ValueError(f"seed must be below 2**32, got {seed}")
     return jax.random.key(int(seed))
 
 
-def _noise(value: Any) -> Any:
+def _parse_noise(value: Any) -> Any:
     """The `Noise` of a text such as gaussian(0.5) or student(3,scale=0.1). Any other value stays as it is."""
     if not (call := isinstance(value, str) and re.fullmatch(r"(\w+)\s*\((.*)\)", value)):
         return value
@@ -246,8 +249,11 @@ def _noise(value: Any) -> Any:
     return Spec("noise", name, valid[name], call[2]).build()
 
 
-def _typed(listed: str) -> Iterator[tuple[str, Any]]:
-    """The name, which may be empty, and the value of each argument. A comma inside brackets or quotes ends none."""
+def _parse_arguments(listed: str) -> Iterator[tuple[str, Any]]:
+    """Yield the name, which may be empty, and the value of each argument in a list that commas separate.
+
+    A comma inside brackets or quotes does not separate arguments.
+    """
     items, depth = [""], 0
     for token in re.findall(r"""(?<!\w)(?:'[^']*'|"[^"]*")|.""", listed, re.DOTALL):
         depth += (token in "([{") - (token in ")]}")

@@ -24,11 +24,14 @@ _BACKSLASH = (
 
 
 def read_study_file(path: Path) -> dict[str, Any]:
-    """The file's settings, and for each kind of table what it names, by label. Paths start from the file's folder."""
+    """Read a TOML file's settings, and build its environments, learners and measures, each under its label.
+
+    A relative path starts from the file's folder.
+    """
     try:
         if path.stat().st_size > _LARGEST_FILE:
-            raise ValueError(f"it is above the limit of {_LARGEST_FILE:,} bytes")
-        given = _in_lower_case(_parsed(path.read_text(encoding="utf-8-sig")))
+            raise ValueError(f"the file is above the limit of {_LARGEST_FILE:,} bytes")
+        given = _in_lower_case(_parse_toml(path.read_text(encoding="utf-8-sig")))
         for key in given:
             one_of("key", key, (*SETTINGS, *_KINDS))
         if not isinstance(given.get("out", ""), str) and type(given["out"]) is not int:
@@ -38,7 +41,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
         for table in _KINDS:
             entries = given.get(table, [])
             entries = entries if isinstance(entries, list) else [entries]
-            given[table] = without_repeats(table, [_entry(table, entry, path.parent) for entry in entries])
+            given[table] = without_repeats(table, [_build_entry(table, entry, path.parent) for entry in entries])
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from None
     except (TypeError, ValueError) as error:
@@ -46,7 +49,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
     return given | ({"out": path.parent / Path(str(given["out"])).expanduser()} if "out" in given else {})
 
 
-def _parsed(text: str) -> dict[str, Any]:
+def _parse_toml(text: str) -> dict[str, Any]:
     try:
         given = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -57,7 +60,10 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def _refuse_escapes(key: str, value: Any) -> None:
-    """No path or name has a control character. A label may have a line break, but no tab where \\theta was meant."""
+    """Refuse a text with a control character, which comes from a backslash, as the tab in \\theta does.
+
+    Only a label may have a line break.
+    """
     if isinstance(value, str) and re.search(r"[\x00-\x1f]", value.replace("\n", "") if key == "label" else value):
         raise ValueError(f"{key} is read as {value!r}, since {_BACKSLASH}")
     if isinstance(value, dict):
@@ -71,8 +77,8 @@ def _in_lower_case(table: dict[str, Any]) -> dict[str, Any]:
     return without_repeats("key", [(key.lower(), value) for key, value in table.items()])
 
 
-def _entry(table: str, entry: Any, folder: Path) -> tuple[str, Any]:
-    """The label of one table, and what it names."""
+def _build_entry(table: str, entry: Any, folder: Path) -> tuple[str, Any]:
+    """Return the label of one TOML table, and the environment, learner or measure that it describes."""
     arguments, types = _in_lower_case(entry) if isinstance(entry, dict) else {"name": entry}, _OWN_KEYS[table]
     own = {key: arguments.pop(key) for key in types if key in arguments}
     if "name" not in own or not all(isinstance(value, types[key]) for key, value in own.items()):

@@ -49,19 +49,19 @@ def regret(
         metric: as in `summary`: a regret, a measure, or any variable that you added.
         band: "confidence" draws the mean and Student's interval for it; "quantiles" the median, and the runs between
             the quantiles `tail` and 1 − `tail`; "tail" the mean, and from there to the mean of the worst `tail`
-            of the runs; "none" the mean alone. Each holds at each time on its own.
+            of the runs; "none" the mean alone. Every band is pointwise in time.
         confidence: the level of Student's interval.
         tail: a share of the runs.
         log: whether both axes are logarithmic. Points that are not positive are then left out.
         panels: the dimensions to spread over panels, such as ["env", "delta"]. The others make the curves.
         ax: the axes to draw on, one for each panel. By default those of a new figure.
-        against: "steps" or "episodes", and by default what the study counts. The other may differ from run to run, and
-            each time is then drawn at its mean.
+        against: "steps" or "episodes", by default the unit that the study counts. The count in the other unit may
+            differ from run to run, so its mean is used.
         order: the learners that come first.
         colors, linestyles: matplotlib's, as a list, or a mapping from the label of a learner or of a curve. By default
             a learner has the colour of its place in the study, also in a selection.
-        math: whether `$...$` in a label is mathematics, and a parameter such as `delta` its Greek letter.
-        width: the inches of a figure for print, such as 3.25. Its type then has 8 points, its legend stands above
+        math: whether `$...$` in a label is mathematics, and a parameter such as `delta` shows as its Greek letter.
+        width: the width in inches of a figure for print, such as 3.25. Its type then has 8 points, its legend is above
             the panels, and its lines also differ in greyscale.
 
     Returns:
@@ -82,7 +82,7 @@ def regret(
     tail = float(number("tail", tail, "(0, 0.5)" if band == "quantiles" else "(0, 1)"))
     sign = sign_of_loss(dataset, metric)
     statistics = functools.partial(_middle_and_band, band=band, confidence=confidence, tail=tail, sign=sign)
-    note = style.as_text(_note(seeds_in_words(seeds.min(), seeds.max()), band, confidence, tail, sign))
+    note = style.as_text(_legend_title(seeds_in_words(seeds.min(), seeds.max()), band, confidence, tail, sign))
     frames, series = split(dataset, values, panels, order, math)
     is_early = stopped_early(dataset, metric, int(values["t"].max()))
     names = [style.label_of(each, math) + " (stops early)" * bool(is_early.isel(each.where).any()) for each in series]
@@ -94,18 +94,18 @@ def regret(
     axes = style.panels(len(frames), ax, height=max(4.2, height + 1), margin=margin, fit=width)
     # Without a layout engine, nothing would make room for a legend outside the axes.
     beside = crowded and all(panel.figure.figure.get_layout_engine() for panel in axes)
-    keeper = axes[style.num_columns(len(axes)) - 1 if ax is None else -1]
+    legend_panel = axes[style.num_columns(len(axes)) - 1 if ax is None else -1]
     opacity = 0.25 if band == "confidence" else max(0.06, 0.25 / np.sqrt(len(series)))
     void: set[int] = set()
     for panel, frame in zip(axes, frames, strict=True):
-        lines, void = [], void if width else set()  # a fitted figure has one legend for all its panels
+        lines, void = [], void if width else set()  # a figure for print has one legend for all its panels
         for index, each in enumerate(series):
             where = frame.where | each.where
             if not (has_run := exists.isel(where).to_numpy()).any():
                 lines.append(_draw(panel, np.zeros((4, 0)), names[index], styles[index], opacity, log))
                 continue
             runs = where | {"seed": slice(None) if has_run.all() else has_run}
-            curve = _over_time(values.isel(runs), statistics)
+            curve = _statistics_over_time(values.isel(runs), statistics)
             if counted is not None:
                 curve[0] = np.sort(counted.isel(runs).mean("seed"))
             if np.isnan(curve[1]).any():
@@ -113,9 +113,9 @@ def regret(
             lines.append(
                 _draw(panel, curve, names[index] + " (has NaN runs)" * (index in void), styles[index], opacity, log)
             )
-        if not beside or panel is keeper or void:
+        if not beside or panel is legend_panel or void:
             style.legend(
-                panel, lines, [str(line.get_label()) for line in lines], note, beside=beside and panel is keeper
+                panel, lines, [str(line.get_label()) for line in lines], note, beside=beside and panel is legend_panel
             )
         style.set_title(panel, frame, math, margin=0.7)
         panel.set(
@@ -164,7 +164,7 @@ def _middle_and_band(samples: np.ndarray, band: str, confidence: float, tail: fl
     return [interval["mean"], interval["mean"], tail_mean(samples, tail, sign) if band == "tail" else interval["mean"]]
 
 
-def _note(seeds: str, band: str, confidence: float, tail: float, sign: int) -> str:
+def _legend_title(seeds: str, band: str, confidence: float, tail: float, sign: int) -> str:
     notes = {
         "confidence": f"mean of {seeds}, {percent(confidence)}% confidence band",
         "quantiles": f"median of {seeds}, quantiles {percent(tail)}% to {percent(1 - tail)}%",
@@ -174,8 +174,11 @@ def _note(seeds: str, band: str, confidence: float, tail: float, sign: int) -> s
     return notes[band] if seeds != "1 seed" else "1 seed, no band"
 
 
-def _over_time(runs: xr.DataArray, statistics: Callable[[np.ndarray], list[np.ndarray]]) -> np.ndarray:
-    """The rows time, middle, low and high. It takes a few times at once, so a million seeds are never copied whole."""
+def _statistics_over_time(runs: xr.DataArray, statistics: Callable[[np.ndarray], list[np.ndarray]]) -> np.ndarray:
+    """[4, K] the times, and the middle, low and high values of a curve.
+
+    The times are processed in blocks, so that the runs of a million seeds are never copied whole.
+    """
     times, samples = runs["t"].to_numpy(), runs.to_numpy().T
     step = max(1, _BLOCK // runs.sizes["seed"])
     blocks = [statistics(np.ascontiguousarray(samples[start : start + step])) for start in range(0, len(times), step)]

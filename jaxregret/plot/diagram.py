@@ -43,7 +43,7 @@ class _Arrow(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
-        """Its probability unless that is 1, and its reward unless that is 0."""
+        """The lines of the arrow's label: its probability unless that is 1, and its reward unless that is 0."""
         chance = f"{self.probability:.{3 if self.probability < 0.999 else 7}g}"
         reward = f"r = {style.short_number(float(f'{self.reward:.3g}'))}"
         return [chance] * (self.probability < 1) + [reward] * (self.reward != 0)
@@ -62,16 +62,16 @@ def mdp(
     """Draw an MDP of at most 100 states and 10 actions: a circle for each state and an arrow for each move.
 
     An arrow has the colour of its action, or stripes if several actions share it, and is wider the likelier it is.
-    A state is more golden the more its best-paid action pays. A state that ends an episode has a ring and no moves.
+    The higher a state's best reward, the more golden it is. A state that ends an episode has a ring and no moves.
 
     Args:
         mdp: one MDP or setting.
         policy: [S] actions or [S, A] probabilities, such as `solve(mdp).policy`. Actions that it never takes fade.
             In a setting it may have a leading axis for the phases.
         phase: which stage of an episode, or which MDP of a `Changing`, to draw, counted from 0.
-        positions: [S, 2] where the states go. By default chains, grids, rings and stars take their own shapes.
+        positions: [S, 2] the states' coordinates. By default chains, grids, rings and stars take their own shapes.
         cutoff: moves less likely than this are left out, but never an action's likeliest. By default 0, or more
-            if the picture would be crowded. The legend gives it.
+            if the picture would be crowded. The legend states the cutoff.
         numbers: whether arrows show their probability, unless it is 1, and their reward r, unless it is 0.
             By default they do if that makes at most 60 numbers.
         ax: the axes to draw on. By default those of a new figure.
@@ -83,8 +83,8 @@ def mdp(
     setting = as_setting(mdp)
     mdp, policy = _in_phase(setting, policy, phase)
     is_terminal = np.zeros(mdp.num_states, bool) if setting.terminal is None else np.asarray(setting.terminal)
-    chosen, mdp = _chosen(mdp, policy), mdp._with(mask=np.asarray(mdp.mask) & ~is_terminal[:, None])
-    cutoff, arrows = _uncrowded(mdp, chosen, cutoff)
+    chosen, mdp = _chosen_actions(mdp, policy), mdp._with(mask=np.asarray(mdp.mask) & ~is_terminal[:, None])
+    cutoff, arrows = _cutoff_and_arrows(mdp, chosen, cutoff)
     centres = _positions(mdp, arrows, positions) @ np.array([1, 1j])
     names = [style.as_text(name(mdp.state_labels, state), 8) for state in range(mdp.num_states)]
     if numbers is None:
@@ -95,7 +95,7 @@ def mdp(
     ends = [(arrow.source, arrow.target) for arrow in arrows]
     curves = routes.route(centres, [*ends, *((None, state) for state in starts)], radius)
 
-    handles, labels = _key(mdp, has_policy=policy is not None)
+    handles, labels = _legend_entries(mdp, has_policy=policy is not None)
     if is_terminal.any():
         handles.append(
             Line2D([], [], color="0.2", marker=r"$\circledcirc$", markersize=11, markeredgewidth=0, linestyle="")
@@ -103,7 +103,7 @@ def mdp(
         labels.append("ends an episode")
     note = f"some moves rarer\nthan {cutoff:g} left out" if cutoff else ""
     points = np.concatenate([*curves, centres])
-    panel, inches = _frame(ax, points, 1.9 if is_roomy else 1.3 if numbers else 0.95, [note, *labels])
+    panel, inches = _axes_and_scale(ax, points, 1.9 if is_roomy else 1.3 if numbers else 0.95, [note, *labels])
     _draw_states(panel, centres, radius, names, _reward_shades(mdp), inches)
     for centre in centres[is_terminal]:
         panel.add_patch(Circle((centre.real, centre.imag), 0.82 * radius, fill=False, edgecolor="0.2", zorder=3))
@@ -149,7 +149,7 @@ def _require_drawable(mdp: MDP) -> None:
         raise ValueError("the MDP's probabilities are NaN: it was built from traced values that were not valid")
 
 
-def _chosen(mdp: MDP, policy: Any) -> np.ndarray:
+def _chosen_actions(mdp: MDP, policy: Any) -> np.ndarray:
     """[S, A] the actions that the policy may take."""
     mask = np.asarray(mdp.mask)
     if policy is None:
@@ -162,8 +162,8 @@ def _chosen(mdp: MDP, policy: Any) -> np.ndarray:
     return chosen
 
 
-def _uncrowded(mdp: MDP, chosen: np.ndarray, cutoff: float | None) -> tuple[float, list[_Arrow]]:
-    """The cutoff, which is 0 if it hides nothing, and the arrows that pass it."""
+def _cutoff_and_arrows(mdp: MDP, chosen: np.ndarray, cutoff: float | None) -> tuple[float, list[_Arrow]]:
+    """Choose the cutoff, and return it with the arrows that pass it. It is returned as 0 if it hides nothing."""
     arrays = [np.asarray(array) for array in (mdp.successors, mdp.probabilities, mdp.rewards)]
     probabilities = arrays[1]
     exists = (probabilities > 0) & np.asarray(mdp.mask)[..., None]
@@ -203,7 +203,7 @@ def _reward_shades(mdp: MDP) -> np.ndarray:
     return (best - best.min()) / np.ptp(best) if differs else np.zeros_like(best)
 
 
-def _key(mdp: MDP, *, has_policy: bool) -> tuple[list[Line2D], list[str]]:
+def _legend_entries(mdp: MDP, *, has_policy: bool) -> tuple[list[Line2D], list[str]]:
     entries = []
     for action in range(mdp.num_actions):
         label = name(mdp.action_labels, action)
@@ -217,8 +217,8 @@ def _key(mdp: MDP, *, has_policy: bool) -> tuple[list[Line2D], list[str]]:
     return [handle for handle, _ in entries], [style.as_text(label) for _, label in entries]
 
 
-def _frame(ax: Any, points: np.ndarray, inches: float, legend: list[str]) -> tuple[Axes, float]:
-    """Bare axes that hold the points, and their scale in inches per unit, which is `inches` if there is room."""
+def _axes_and_scale(ax: Any, points: np.ndarray, inches: float, legend: list[str]) -> tuple[Axes, float]:
+    """Return bare axes that hold the points, and their scale in inches per unit, which is `inches` if there is room."""
     corners = np.array([[min(part), max(part)] for part in (points.real, points.imag)]) + _PADDING
     extent = np.ptp(corners, axis=1)
     inches = min(inches, *(_LARGEST_PANEL / extent))

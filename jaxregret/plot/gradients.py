@@ -21,8 +21,8 @@ def sensitivity(found: RegretGradient, /, *, phase: int = 0, confidence: float =
     """Draw the derivative of expected regret in each transition probability, in a panel for each action.
 
     An action whose moves are all certain has no derivative, and gets no panel.
-    Entries beyond noise are framed. Their intervals are widened for the number of entries (Bonferroni), so the chance
-    that any entry is framed with the wrong sign, or with no effect at all, is about 1 − confidence at most.
+    An entry is framed if its interval excludes 0. The intervals are widened for the number of entries (Bonferroni), so
+    the chance that any entry is framed with the wrong sign, or with no effect at all, is about 1 − confidence at most.
 
     Args:
         found: from `sensitivity.transition_gradient`.
@@ -57,7 +57,7 @@ def sensitivity(found: RegretGradient, /, *, phase: int = 0, confidence: float =
     norm = CenteredNorm(halfrange=np.nanmax(abs(gradient)) or 1)
     for action, panel in zip(actions, axes, strict=True):
         image = panel.imshow(gradient[:, action], cmap=plt.get_cmap("RdBu_r").with_extremes(bad="0.85"), norm=norm)
-        _mark(panel, gradient[:, action], stderr[:, action], clear[:, action], norm)
+        _annotate_cells(panel, gradient[:, action], stderr[:, action], clear[:, action], norm)
         panel.set(title=f"action {action}", xlabel="next state", ylabel="state")
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -68,7 +68,7 @@ def sensitivity(found: RegretGradient, /, *, phase: int = 0, confidence: float =
     return style.finished(axes)
 
 
-def _mark(ax: Axes, gradient: np.ndarray, stderr: np.ndarray, clear: np.ndarray, norm: CenteredNorm) -> None:
+def _annotate_cells(ax: Axes, gradient: np.ndarray, stderr: np.ndarray, clear: np.ndarray, norm: CenteredNorm) -> None:
     for state, successor in np.argwhere(clear):
         corner, width = (successor - 0.47, state - 0.47), min(2, 30 / len(gradient))
         ax.add_patch(Rectangle(corner, 0.94, 0.94, fill=False, edgecolor="black", linewidth=width))

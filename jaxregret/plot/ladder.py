@@ -22,7 +22,7 @@ _LABELS = {
 
 
 def audit(result: Audit, /, *, ax: Any = None) -> np.ndarray:
-    """Draw the mean bound after each step of the proof against time, and the factor that each step loses in the end.
+    """Draw the mean bound after each step of the proof against time, and the factor that each step loses at the end.
 
     Args:
         result: from `jaxregret.audit`.

@@ -1,4 +1,4 @@
-"""Chooses the colour, dashes and marker of each series. They depend on the study alone."""
+"""Chooses the colour, dashes and marker of each series, so that a learner looks the same in all plots of a study."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -21,9 +21,9 @@ _MOST_BY_COLOUR_ALONE = 4
 
 
 def style_numbers(dataset: xr.Dataset, series: list[Case]) -> list[int]:
-    """A distinct style for each series, whatever their order.
+    """A distinct style number for each series, which does not depend on the order of the series.
 
-    A learner's first series has the learner's place in the study. The others follow the study's last learner.
+    A learner's first series gets the learner's position in the study. Further series get the numbers after those.
     """
     learners = [plain(label) for label in learners_of_study(dataset)] if any(x.learner for x in series) else []
     numbers, later = dict[int, int](), itertools.count(len(learners))
@@ -39,7 +39,7 @@ def line_styles(
     """The arguments of `Axes.plot` for each series. In print, or if there are many, dashes and markers differ too."""
     numbers = style_numbers(dataset, series)
     is_marked = for_print or len(series) > _MOST_BY_COLOUR_ALONE or max(numbers) >= len(_COLOURS)
-    given = zip(_for_each("colors", colors, series), _for_each("linestyles", linestyles, series), strict=True)
+    given = zip(_per_series("colors", colors, series), _per_series("linestyles", linestyles, series), strict=True)
     styles = []
     for index, (number, (colour, dashes)) in enumerate(zip(numbers, given, strict=True)):
         if colour is not None and not matplotlib.colors.is_color_like(colour):
@@ -53,15 +53,15 @@ def line_styles(
     return styles
 
 
-def _for_each(argument: str, given: BySeries, series: list[Case]) -> list[Any]:
+def _per_series(argument: str, given: BySeries, series: list[Case]) -> list[Any]:
     if given is None or isinstance(given, str):
         return [given] * len(series)
     if not isinstance(given, Mapping):
         if len(given) < len(series):
             raise ValueError(f"{argument} has {len(given)} entries, but there are {len(series)} series")
         return list(given[: len(series)])
-    # One mapping may serve all the figures of a paper, so it may hold other names. One that holds none of these names
-    # is a mistake.
+    # One mapping may serve all the figures of a paper, so it may hold other names too. But a mapping with none of this
+    # plot's names is a mistake.
     names = [name for each in series for name in (each.shown, each.name, each.learner) if name is not None]
     if given and given.keys().isdisjoint(names):
         one_of(f"key of {argument}", next(iter(given)), list(dict.fromkeys(names)))

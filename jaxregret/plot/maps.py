@@ -75,10 +75,10 @@ def heatmap(
     axes = style.panels(
         len(frames), ax, width=4.5, height=height, margin=1.7 + margin, fit=width, fitted_height=height - 1
     )
-    norm = _norm(cells.to_numpy(), log)
+    norm = _colour_scale(cells.to_numpy(), log)
     for panel, frame in zip(axes, frames, strict=True):
         table = cells.isel(frame.where).transpose(y, x).to_numpy()
-        image = _image(panel, table, norm)
+        image = _draw_cells(panel, table, norm)
         if len(columns) <= (_MOST_NUMBERED_COLUMNS if width is None else 4) and len(rows) <= _MOST_TICKS:
             _write_numbers(panel, table, norm)
         step = ceil(len(columns) / _MOST_TICKS)
@@ -108,7 +108,7 @@ def visits(
     Args:
         dataset, panels, ax, order, math, width: as in `regret`.
         actions: whether to split each state into its actions, in order from the left.
-        log: whether the colours are logarithmic. What no run visited is then grey.
+        log: whether the colours are logarithmic. A cell that no run visited is then grey.
 
     Returns:
         The axes: one for a single panel, and otherwise an array.
@@ -128,9 +128,9 @@ def visits(
 
     shown = [_unpadded(dataset, means, [frame.where | each.where for each in series]) for frame in frames]
     shown = [table if actions else table.sum(-1, keepdims=True) for table in shown]
-    norm = _norm(np.concatenate([table.ravel() for table in shown]), log)
+    norm = _colour_scale(np.concatenate([table.ravel() for table in shown]), log)
     for panel, frame, table in zip(axes, frames, shown, strict=True):
-        image = _image(panel, table.reshape(len(series), -1), norm, width=table.shape[1])
+        image = _draw_cells(panel, table.reshape(len(series), -1), norm, width=table.shape[1])
         _label_states(
             panel, means["state"].to_numpy()[: table.shape[1]], means["action"].to_numpy() if actions else None
         )
@@ -157,7 +157,7 @@ def _unpadded(dataset: xr.Dataset, means: xr.DataArray, places: list[dict[str, i
     for axis, dim, name in ((1, "state", "num_states"), (2, "action", "num_actions")):
         if name in dataset.variables:
             size = max(int(dataset[name].isel(place, missing_dims="ignore").max()) for place in places)
-            # A selection may have moved the states, so nothing that was visited is cut.
+            # A selection may have shifted the states' positions, so the cut never removes a visited one.
             visited = int(np.max(np.nonzero(table)[axis], initial=0)) + 1
             table = table.take(range(min(max(size, visited), means.sizes[dim])), axis)
     return table
@@ -178,7 +178,7 @@ def _label_states(ax: Axes, states: np.ndarray, actions: np.ndarray | None) -> N
             ax.axvline(edge, color="white", linewidth=1.5)
 
 
-def _norm(values: np.ndarray, log: bool) -> Normalize:
+def _colour_scale(values: np.ndarray, log: bool) -> Normalize:
     shown = values[np.isfinite(values) & ((values > 0) | (not log))]
     low, high = (shown.min(), shown.max()) if shown.size else (1, 1)
     if low == high:
@@ -186,7 +186,7 @@ def _norm(values: np.ndarray, log: bool) -> Normalize:
     return (LogNorm if log else Normalize)(low, high)
 
 
-def _image(ax: Axes, table: np.ndarray, norm: Normalize, width: int | None = None) -> AxesImage:
+def _draw_cells(ax: Axes, table: np.ndarray, norm: Normalize, width: int | None = None) -> AxesImage:
     colours = matplotlib.colormaps["viridis"].with_extremes(bad="0.85")
     extent = -0.5, (width or table.shape[1]) - 0.5, len(table) - 0.5, -0.5
     return ax.imshow(table, colours, norm, aspect="auto", interpolation="nearest", origin="upper", extent=extent)

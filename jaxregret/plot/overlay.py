@@ -16,7 +16,7 @@ from jaxregret.settings.setting import Problem, require_problem
 
 _POINTS = 128
 _MARK = "bound"
-_HANDLE_WIDTH = 7  # the characters that the sample of a line takes in a legend
+_HANDLE_WIDTH = 7  # the width of a legend's handle, in characters
 _DASHES = ((5, 2), (1, 1.5), (5, 2, 1, 2), (9, 3), (5, 2, 1, 2, 1, 2))
 
 
@@ -31,7 +31,7 @@ def bound(which: Bound, /, mdp: Problem, *, ax: Axes, scale: float | str = 1.0, 
         which: from `jaxregret.bounds`.
         mdp: the environment of the plot.
         ax: one panel.
-        scale: a factor, which the legend shows. "match" picks the one at which the bound ends where the highest
+        scale: a factor, which the legend shows. "match" scales the bound to end where the highest
             curve does, to compare shapes.
         options: passed to the bound.
 
@@ -60,12 +60,12 @@ def bound(which: Bound, /, mdp: Problem, *, ax: Axes, scale: float | str = 1.0, 
     end = f"{last:,.0f} episodes" if is_by_episode else f"T = {last:,.0f}"
     if not np.isfinite(values[-1]):
         raise ValueError(f"{which.title}: there is nothing to draw, since the bound is {values[-1]} at {end}")
-    factor = _factor(scale, values[-1], np.fmax.reduce([curve[-1, 1] for curve in curves]))
+    factor = _scale_factor(scale, values[-1], np.fmax.reduce([curve[-1, 1] for curve in curves]))
     if ax.get_yscale() == "log":
         values = np.where(values > 0, values, np.nan)
 
     label = which.label + f", if tuned to {end}" * which.tuned + f", × {factor:.2g}" * bool(factor != 1)
-    [line] = ax.plot(times, factor * values, color="0.25", label=label, gid=_MARK, **_looks(which, ax, label))
+    [line] = ax.plot(times, factor * values, color="0.25", label=label, gid=_MARK, **_line_style(which, ax, label))
     _add_to_legend(ax, line)
     return ax
 
@@ -76,26 +76,26 @@ def _steps_per_episode(problem: Problem) -> int:
     return setting.length
 
 
-def _looks(which: Bound, ax: Axes, label: str) -> dict[str, Any]:
+def _line_style(which: Bound, ax: Axes, label: str) -> dict[str, Any]:
     if which.tuned:
         return {"linestyle": "none", "marker": "v" if which.side == "upper" else "^", "clip_on": False}
     number = sum(line.get_gid() == _MARK for line in ax.lines)
-    if is_fitted(ax):  # its panels share a legend, whose place for a label decides the dashes
+    if is_fitted(ax):  # the panels share one legend, so the label's position there decides the dashes
         entries = [text.get_text() for legend in ax.figure.legends for text in legend.get_texts()]
-        number = [*entries, _in_a_column(label)].index(_in_a_column(label))
+        number = [*entries, _wrapped_for_legend(label)].index(_wrapped_for_legend(label))
     return {"linewidth": 1.2, "dashes": _DASHES[number % len(_DASHES)]}
 
 
-def _in_a_column(label: str) -> str:
+def _wrapped_for_legend(label: str) -> str:
     return textwrap.fill(label.replace("× ", "×\xa0"), LABEL_WIDTH)
 
 
 def _is_curve(line: Line2D) -> bool:
-    """Rules such as `axhline` have coordinates that are not times."""
+    """Whether a line is a curve against time. A line such as `axhline` draws has coordinates that are not times."""
     return line.axes is not None and line.get_transform() == line.axes.transData and bool(np.size(line.get_xdata()))
 
 
-def _factor(scale: float | str, bound_end: float, curve_end: float) -> float:
+def _scale_factor(scale: float | str, bound_end: float, curve_end: float) -> float:
     if not isinstance(scale, str):
         return float(number("scale", scale, "(0, inf)"))
     one_of("scale", scale, ["match"])
@@ -109,9 +109,9 @@ def _add_to_legend(ax: Axes, line: Line2D) -> None:
     handles = [*(old.legend_handles if old else []), line]
     labels, title = ([text.get_text() for text in old.get_texts()], old.get_title().get_text()) if old else ([], "")
     label = str(line.get_label())
-    if is_beside(ax):  # where a wider legend would take its room from the axes
+    if is_beside(ax):  # a wider legend there would shrink the axes
         widest = max(len(row) for text in [title, *labels] for row in text.split("\n"))
         label = textwrap.fill(label, max(widest - _HANDLE_WIDTH, LABEL_WIDTH // 2))
-    elif is_fitted(ax) and (label := _in_a_column(label)) in labels:  # from another panel
+    elif is_fitted(ax) and (label := _wrapped_for_legend(label)) in labels:  # another panel has already added it
         return
     legend(ax, handles, [*labels, label], title)

@@ -12,11 +12,14 @@ from matplotlib.legend import Legend
 from matplotlib.text import Text
 
 POINTS = 8
-_TRUE_TYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # by default they are of Type 3, which conferences refuse
+_TRUE_TYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # conferences refuse the default fonts, of Type 3
 
 
 class PaperFigure(Figure):
-    """A figure that embeds TrueType fonts. One that `is_fitted` to a width has a single legend, above its panels."""
+    """A figure that embeds TrueType fonts.
+
+    `is_fitted` says that it was made for print at a given width. It then has a single legend, above its panels.
+    """
 
     is_fitted = False
 
@@ -30,7 +33,7 @@ def save(axes: Any, path: str | os.PathLike[str], **options: Any) -> None:
 
     Args:
         axes: what a function of `plot` returned.
-        path: it ends in .pdf, .png, .svg or another ending that matplotlib knows.
+        path: the file, which ends in .pdf, .png, .svg or another ending that matplotlib knows.
         options: passed to `Figure.savefig`. By default `dpi` is 300.
     """
     if not isinstance(first := np.ravel(np.asarray(axes, object))[0], Axes):
@@ -44,11 +47,12 @@ def save(axes: Any, path: str | os.PathLike[str], **options: Any) -> None:
 
 
 def is_fitted(ax: Axes) -> bool:
+    """Whether the axes belong to a figure that was made for print at a given width."""
     return getattr(ax.figure, "is_fitted", False)
 
 
 def set_type_size(ax: Axes) -> None:
-    """In a fitted figure, give all text one size."""
+    """Limit all text to the size `POINTS`, if the figure was made for print."""
     if is_fitted(ax):
         for each in ax.figure.axes:
             each.tick_params(which="both", labelsize=POINTS)

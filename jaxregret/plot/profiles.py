@@ -29,12 +29,12 @@ def profile(
     """Draw, for each learner and each score τ, the share of its runs in all environments that score at most τ.
 
     This is the performance profile of Agarwal et al. (NeurIPS 2021). A higher curve is better, and curves that cross
-    show that neither learner is better throughout. The bands come from the bootstrap of `ranking`, and each holds at
-    each score on its own. The legend is in the order of that ranking.
+    show that neither learner is better throughout. The bands come from the bootstrap of `ranking`, and are pointwise
+    in the score. The legend is in the order of that ranking.
 
     Args:
         dataset, t, confidence: as in `ranking`.
-        learner: the one to draw in bold. By default the one that `benchmark` was given.
+        learner: the learner to draw in bold. By default the one that `benchmark` was given.
         ax, colors, linestyles, math, width: as in `regret`.
     """
     found, confidence = Scores.of(dataset, t, math), confidence_level(confidence)

@@ -12,7 +12,7 @@ _START_LENGTH = 0.25
 
 
 def route(centres: np.ndarray, ends: list[tuple[int | None, int]], radius: float) -> list[np.ndarray]:
-    """The points of a curve for each (source, target). One without a source comes from outside, to mark a start."""
+    """The points of a curve for each (source, target). A source of None gives an arrow that marks a start state."""
     curves: dict[int, np.ndarray] = {}
     lanes: collections.Counter = collections.Counter()
     taken, waiting = collections.defaultdict(list), collections.defaultdict(list)
@@ -37,7 +37,7 @@ def route(centres: np.ndarray, ends: list[tuple[int | None, int]], radius: float
 
 
 def label_places(curves: list[np.ndarray], sizes: list[complex], centres: np.ndarray, radius: float) -> list[complex]:
-    """A point for each curve: just beyond a loop, or as near the middle as the states and earlier labels allow."""
+    """The position of each curve's label: just beyond a loop, or as near the middle as states and labels allow."""
     places, extents = list(centres), [2 * radius * (1 + 1j)] * len(centres)
     for curve, size in zip(curves, sizes, strict=True):
         options = curve[(len(curve) * np.array([0.5, 0.4, 0.6, 0.3, 0.7, 0.2])).astype(int)]
@@ -62,7 +62,7 @@ def _arc(centres: np.ndarray, source: int, target: int, lane: int, radius: float
 
 
 def _loop(radius: float, room: float) -> np.ndarray:
-    """A petal that points to the right, within an angle of `room`."""
+    """The points of a self-loop that points to the right, within an angle of `room`."""
     opening = min(0.4, 0.25 * room)
     foot, reach = radius * np.exp(1j * opening), radius + 4 / 3 * _LOOP_LENGTH + 1j * min(0.3, 0.33 * room)
     done, left = _ALONG, 1 - _ALONG
@@ -75,7 +75,7 @@ def _free_directions(taken: list[float], number: int) -> list[tuple[float, float
         return [(np.pi + 2 * np.pi * index / number, 2 * np.pi / number) for index in range(number)]
     edges = np.sort(taken)
     gaps, shares = np.diff(edges, append=edges[0] + 2 * np.pi), np.zeros(len(edges), int)
-    favour = 1 + 0.1 * np.sin(edges + gaps / 2)  # of two like gaps, the upper one
+    favour = 1 + 0.1 * np.sin(edges + gaps / 2)  # prefer the upper of two similar gaps
     for _ in range(number):
         shares[(favour * gaps / (shares + 1)).argmax()] += 1
     return [

@@ -25,7 +25,7 @@ _SYMBOLS = {"epsilon": "ε", "discount": "γ"}
 def split(
     dataset: xr.Dataset, values: xr.DataArray, by: str | Sequence[str] | None, order: Sequence[str], math: bool
 ) -> tuple[list[Case], list[Case]]:
-    """The panels, and the series in each. By default a panel is one environment and a series is one learner."""
+    """Split a study into panels, and series within a panel. By default these are the environments and the learners."""
     dims = case_dims(dataset)
     by = environment_dims(dataset) if by is None else [by] if isinstance(by, str) else by
     chosen = [one_of("dimension", dim, dims) for dim in by]
@@ -34,6 +34,7 @@ def split(
 
 
 def few(series: list[Case]) -> list[Case]:
+    """Return the series unchanged, or raise a ValueError if there are too many for one panel."""
     if len(series) > MOST_SERIES:
         raise ValueError(
             f"{len(series)} series in a panel are above the limit of {MOST_SERIES}: "

@@ -47,7 +47,8 @@ def scaling(
     values, time = at_time(dataset, metric, t)
     dims = [dim for dim in case_dims(dataset) if dim != across]
     sizes, fits = fit_against_size(dataset, values, size, across, confidence)
-    # What all series share stays out of their names, so that a learner is called and coloured as in other plots.
+    # A parameter that all series share is left out of their names, so that names and colours match those of other
+    # plots.
     series = few(
         cases(dataset, values, [dim for dim in dims if dim == "learner" or values.sizes[dim] > 1], order, math)
     )
@@ -56,7 +57,9 @@ def scaling(
     note = f"exponent ({percent(confidence)}% interval), {style.seeds(values.sizes['seed'])}"
     wheres = [dict.fromkeys(dims, 0) | each.where for each in series]
     fitted = [[fits[f"exponent{end}"].isel(where).item() for end in ("", "_low", "_high")] for where in wheres]
-    labels = [f"{style.label_of(each, math)}: {_in_words(*fit)}" for each, fit in zip(series, fitted, strict=True)]
+    labels = [
+        f"{style.label_of(each, math)}: {_exponent_in_words(*fit)}" for each, fit in zip(series, fitted, strict=True)
+    ]
     legend_width, height = style.text_size([note, *labels])
     [panel] = style.panels(1, ax, height=max(4.2, height + 1), margin=1 + legend_width, fit=width)
     panel.set(xscale="log", yscale="log", xlabel=size if isinstance(size, str) else "size")
@@ -81,7 +84,7 @@ def scaling(
     return style.finished([panel])
 
 
-def _in_words(exponent: float, low: float, high: float) -> str:
+def _exponent_in_words(exponent: float, low: float, high: float) -> str:
     if np.isnan(exponent):
         return "no fit"
     return (f"{exponent:z.2f}" + f" ({low:z.2f} to {high:z.2f})" * bool(np.isfinite(low))).replace("-", "−")
@@ -90,7 +93,7 @@ def _in_words(exponent: float, low: float, high: float) -> str:
 def _draw(
     ax: Axes, sizes: np.ndarray, interval: dict[str, np.ndarray], exponent: float, looks: dict[str, Any]
 ) -> Line2D:
-    """Draw one learner's means and fitted line, and return its sample for the legend."""
+    """Draw one learner's means and fitted line, and return its handle for the legend."""
     looks = {"marker": "o", "markersize": 4, **looks, "markevery": None}
     means = np.where(interval["mean"] > 0, interval["mean"], np.nan)
     ax.errorbar(sizes, means, interval["high"] - means, **dict[str, Any](looks, linestyle="none"))

@@ -20,7 +20,7 @@ from jaxregret.reports.selection import at_time, existing_runs, stopping_variabl
 from jaxregret.studies.configuration import from_json
 from jaxregret.studies.datasets import unit_of
 
-_MOST_POINTS = 1000  # of a curve
+_MOST_POINTS = 1000  # in one curve
 
 
 def stopping_times(
@@ -78,7 +78,7 @@ def stopping_times(
 
 
 def _draw(ax: Axes, times: np.ndarray, budget: int, name: str, look: dict[str, Any]) -> Any:
-    """One curve, from sorted times."""
+    """Draw one learner's curve from its sorted stopping times, and return the line."""
     stopped, cut_off, void = (int(test(times).sum()) for test in (np.isfinite, np.isinf, np.isnan))
     shown = np.unique(np.linspace(0, stopped - 1, min(stopped, _MOST_POINTS)).round().astype(int))
     x, y = [*times[shown[:1]], *times[shown]], [0] * bool(stopped) + [*((shown + 1) / len(times))]
@@ -89,7 +89,7 @@ def _draw(ax: Axes, times: np.ndarray, budget: int, name: str, look: dict[str, A
             times.mean(), np.mean(times <= times.mean()), "D", color=look["color"], markerfacecolor="white", zorder=3
         )
     notes = f" ({cut_off:,} of {len(times):,} cut off)" * bool(cut_off) + " (has NaN runs)" * bool(void)
-    if notes and is_fitted(ax):  # one legend serves all panels there, so the count goes beside the curve
+    if notes and is_fitted(ax):  # all panels share one legend, so the count goes beside the curve
         where = {"xytext": (0, 2), "textcoords": "offset points", "ha": "right", "va": "bottom"}
         ax.annotate(notes.strip(" ()"), (x[-1], y[-1]), color=look["color"], **where)  # type: ignore[arg-type]
         notes = ""
@@ -106,7 +106,7 @@ def _set_time_axis(ax: Axes, log: bool) -> None:
 
 
 def _lower_bounds(dataset: xr.Dataset, where: dict[str, int]) -> Iterator[tuple[float, float]]:
-    """The δ of a case and its bound, if there is one. They are read from the stored configurations."""
+    """Yield the δ and the lower bound for one learner in one environment, if their stored configurations give one."""
     env, learner = (dataset[f"{dim}_config"].isel(where, missing_dims="ignore").item() for dim in ("env", "learner"))
     settings = json.loads(learner)
     settings = settings.get("stopping", settings)

@@ -1,4 +1,4 @@
-"""What all plots share: panels, legends, and labels that stay text."""
+"""The parts that all plots share: panels, legends, and labels that matplotlib does not mistake for mathematics."""
 
 import re
 from math import ceil
@@ -50,7 +50,7 @@ def _wrapped(label: str, width: int, math: bool) -> list[str]:
 
 
 def set_title(ax: Axes, case: Case, math: bool, margin: float = 1.4) -> None:
-    """Set a panel's title. In a fitted figure it wraps at the panel's width, less `margin` inches for labels."""
+    """Set a panel's title. In a figure for print it wraps at the panel's width, less `margin` inches for labels."""
     letters = LABEL_WIDTH
     if paper.is_fitted(ax) and (grid := ax.get_gridspec()):
         letters = max(16, int(15 * (ax.figure.figure.get_figwidth() / grid.ncols - margin)))
@@ -88,7 +88,10 @@ def is_beside(ax: Axes) -> bool:
 
 
 def legend(ax: Axes, handles: list[Any], labels: list[str], title: str, *, beside: bool = False) -> None:
-    """Draw a legend inside the axes, to their right, or above a fitted figure. One on the right stays there."""
+    """Draw a legend inside the axes or to their right, or above the panels in a figure for print.
+
+    If the axes already have a legend on the right, the new one goes there too.
+    """
     if paper.is_fitted(ax):
         paper.legend_above(ax.figure, handles, labels, title)
         return
@@ -149,7 +152,7 @@ def panels(
 
 
 def label_rows(axes: list[Axes], labels: list[str], *, shared: bool, step: int = 1) -> None:
-    """Name the rows from the top down: if the panels share them, in the first column only."""
+    """Label the rows from the top down. If the panels share their rows, only the first column gets labels."""
     for ax in axes:
         ax.set_yticks(range(0, len(labels), step), labels[::step], fontsize="small")
         ax.set_ylim(len(labels) - 0.5, -0.5)
@@ -159,6 +162,6 @@ def label_rows(axes: list[Axes], labels: list[str], *, shared: bool, step: int =
 
 
 def finished(axes: list[Axes]) -> Any:
-    """What a plot returns: its axes if there is one panel, and otherwise an array."""
+    """Set the size of the type, and return the axes: one for a single panel, and otherwise an array."""
     paper.set_type_size(axes[0])
     return axes[0] if len(axes) == 1 else np.array(axes)
