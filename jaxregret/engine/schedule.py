@@ -243,7 +243,7 @@ class Kernel(Schedule):
 
     def fall_back(self, error: UnsupportedError) -> Schedule:
         if not self.is_automatic:
-            message = f'schedule="kernel" gives way to "{self.in_xla.name}", because {error}'
+            message = f'schedule="kernel" falls back to "{self.in_xla.name}", because {error}'
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return self.in_xla
 

@@ -158,13 +158,13 @@ class Spectral(rg.learners.Learner):
 @pytest.mark.slow
 @pytest.mark.gpu
 def test_an_operation_that_cannot_be_translated_falls_back_with_one_warning():
-    with pytest.warns(RuntimeWarning, match="gives way to .*, because it cannot translate .* lapack_ssyevd") as caught:
+    with pytest.warns(RuntimeWarning, match="falls back to .*, because it cannot translate .* lapack_ssyevd") as caught:
         assert_as_under_map(functools.partial(rg.sweep, RIVER, Spectral(), KEYS, horizon=200))
     assert len(caught) == 1
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not ON_CPU, reason="on a GPU it gives way to lockstep")
+@pytest.mark.skipif(not ON_CPU, reason="on a GPU it falls back to lockstep")
 @pytest.mark.parametrize("obstacle", ["compiler", "build", "operation"])
 def test_without_a_kernel_auto_quietly_gives_the_runs_of_map(obstacle, monkeypatch):
     monkeypatch.setenv("CXX", {"compiler": "no-such-compiler", "build": "c++ -Dwork=1"}.get(obstacle, "c++"))
