@@ -55,11 +55,11 @@ def benchmark(
         tuning chose, and `told` says what a learner is told of the true model.
     """
     chosen = suites.suite(suite)
-    label, grid = _checked(learner, chosen) if learner is not None else (None, None)
+    label, grid = _label_and_grid(learner, chosen) if learner is not None else (None, None)
     # They run one at a time, so that an interrupted call has no need to compile the finished ones again.
     learners, title = chosen.learners, "The built-in learners, which are computed only once"
     with tqdm(learners.items(), title, unit="learner", leave=False, disable=not progress) as bar:
-        studies = [_of_built_in(chosen, name, each, SCORING_SEEDS) for name, each in bar]
+        studies = [_study_of_built_in(chosen, name, each, SCORING_SEEDS) for name, each in bar]
     arguments, notes = {name: label_of(each) for name, each in chosen.arguments.items()}, []
     if label is not None and grid is not None:
         folder, best = _folder(chosen) / digest(label), {}
@@ -69,7 +69,9 @@ def benchmark(
             best, notes = tuning.best, _tuning_in_words(label, tuning)
         learners[label], arguments[label] = grid.factory(**best), label_of(_fixed_arguments(grid) | best)
         _say(progress, f"Scoring {label}")
-        studies.insert(0, _in_folder(chosen, {label: learners[label]}, SCORING_SEEDS, folder / "scoring", progress))
+        studies.insert(
+            0, _study_in_folder(chosen, {label: learners[label]}, SCORING_SEEDS, folder / "scoring", progress)
+        )
 
     results = merge(studies)
     labels = results["learner"].to_numpy().tolist()
@@ -103,17 +105,17 @@ def tuned(grid: Varied, suite: Suite, folder: Path, *, progress: bool = True) ->
     It minimises the plain mean of the scores. The interquartile mean ignores the worst quarter of the runs, so it would
     choose nearly greedy settings, with several times the expected regret.
     """
-    of_uniform = _of_built_in(suite, "uniform", uniform(), TUNING_SEEDS)
+    of_uniform = _study_of_built_in(suite, "uniform", uniform(), TUNING_SEEDS)
 
     def scores_of(learners: dict[str, Learner]) -> list[float]:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # most points are meant to be poor
-            results = _in_folder(suite, learners, TUNING_SEEDS, folder, progress)
+            results = _study_in_folder(suite, learners, TUNING_SEEDS, folder, progress)
         return scores(results, of_uniform).isel(t=-1).astype(float).mean(["env", "seed"], skipna=False).values.tolist()
 
     return tune(grid, scores_of)
 
 
-def _checked(given: Any, suite: Suite) -> tuple[str, Varied]:
+def _label_and_grid(given: Any, suite: Suite) -> tuple[str, Varied]:
     """The label and the grid of a user's learner. Whatever can be refused is refused before the first run."""
     if isinstance(given, Mapping) and len(given) != 1:
         raise ValueError(f"benchmark ranks one learner at a time, got {len(given)}. rg.suite has the problems")
@@ -139,18 +141,20 @@ def _folder(suite: Suite) -> Path:
     return cache.folder() / "benchmarks" / f"{suite.name}-{suite.version}-{precision()}"
 
 
-def _in_folder(suite: Suite, learners: dict[str, Learner], seeds: range, folder: Path, progress: bool) -> xr.Dataset:
+def _study_in_folder(
+    suite: Suite, learners: dict[str, Learner], seeds: range, folder: Path, progress: bool
+) -> xr.Dataset:
     """The folder is only a cache, so the runs of a learner that was edited since are replaced."""
     return suite.study(learners, seeds=seeds, out=folder, overwrite=True, keep_states=False, progress=progress)
 
 
-def _of_built_in(suite: Suite, name: str, learner: Learner, seeds: range) -> xr.Dataset:
+def _study_of_built_in(suite: Suite, name: str, learner: Learner, seeds: range) -> xr.Dataset:
     """A folder would trace the learner again to look for edits, so the finished study is kept as a file too."""
 
     def write(path: Path) -> None:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # none of them is the user's to mend
             folder = _folder(suite) / "built-in" / f"{name}-{seeds.start}"
-            save(_in_folder(suite, {name: learner}, seeds, folder, progress=False), path)
+            save(_study_in_folder(suite, {name: learner}, seeds, folder, progress=False), path)
 
     described = as_json([suite.name, suite.version, name, learner, list(seeds), versions(), precision()])
     return read_study(cache.cached(".nc", write, described, _source_digest()))

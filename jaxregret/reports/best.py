@@ -22,7 +22,7 @@ from jaxregret.reports.selection import (
     stuck_runs,
 )
 from jaxregret.studies.cautions import warn
-from jaxregret.studies.datasets import CHOSEN
+from jaxregret.studies.datasets import CHOSEN, labels_ignoring
 
 _AT_END = "_at_end"  # follows the name of a parameter in that of the coordinate which flags the ends of its grid
 _HUGE = 1e300
@@ -80,7 +80,8 @@ def at_best(
     best = on_common_seeds(dataset.isel(seed=slice(choosing, None)).isel(places))
     for name in names:
         is_same = (values == values.isel({name: 0}, drop=True)) | ~exists
-        is_ignored = is_same.all([*names, "seed"]) & (exists.sum(name) > 1).any(set(names) - {name})
+        is_recorded = dataset["learner"].isin(labels_ignoring(dataset, "learner", name)).variable
+        is_ignored = is_same.all([*names, "seed"]) & ((exists.sum(name) > 1).any(set(names) - {name}) | is_recorded)
         is_number = best[name].dtype.kind in "iuf"
         best.coords[name] = best[name].where(~is_ignored, np.nan if is_number else "").variable
         if is_number:
@@ -95,12 +96,12 @@ def at_best(
 def choices_in_words(dataset: xr.Dataset) -> Iterator[str]:
     """A line for each parameter that `at_best` chose."""
     for name in chosen(dataset):
-        if listed := _listed(dataset, name, xr.DataArray(True)):
+        if listed := _list_choices(dataset, name, xr.DataArray(True)):
             yield f"{name} was chosen on other seeds ({listed})."
 
 
 def is_at_end(dataset: xr.Dataset) -> xr.DataArray:
-    """Over (env, learner, the grid): whether `at_best` chose the lowest or the highest value of some parameter."""
+    """Whether `at_best` chose the lowest or the highest value of some parameter, over (env, learner, the grid)."""
     flags = [dataset[name + _AT_END].variable for name in chosen(dataset) if name + _AT_END in dataset.coords]
     return (existing_runs(dataset).any("seed") * sum(flags)) > 0
 
@@ -108,11 +109,11 @@ def is_at_end(dataset: xr.Dataset) -> xr.DataArray:
 def ends_in_words(dataset: xr.Dataset) -> Iterator[str]:
     """A line for each parameter for which `at_best` chose an end of some learner's grid."""
     for name in (name for name in chosen(dataset) if name + _AT_END in dataset.coords):
-        if listed := _listed(dataset, name, dataset[name + _AT_END]):
+        if listed := _list_choices(dataset, name, dataset[name + _AT_END]):
             yield f"The best {name} lies at an end of its grid, so a better one may lie beyond it ({listed})."
 
 
-def _listed(dataset: xr.Dataset, name: str, is_wanted: xr.DataArray) -> str:
+def _list_choices(dataset: xr.Dataset, name: str, is_wanted: xr.DataArray) -> str:
     values = arranged(dataset[name], dims := case_dims(dataset))
     found = [case for case in cases(dataset, values, dims) if is_wanted.isel(case.where, missing_dims="ignore")]
     choices = {case.name: values.isel(case.where).to_numpy()[()] for case in found}

@@ -33,7 +33,7 @@ class Resamples(NamedTuple):
 
     def replicates(self, statistic: Statistic, sample: np.ndarray) -> np.ndarray:
         """The statistic of each resample of one sample."""
-        if statistic.is_quantile and np.isinf(sample).any():  # it has an interval as long as none of those reaches it
+        if statistic.is_quantile and np.isinf(sample).any():  # it has an interval unless a resample's is inf
             found = self.replicates(statistic, np.clip(sample.astype(np.float64), -_HUGE, _HUGE))
             return np.where(abs(found) < math.sqrt(_HUGE), found, np.nan)
         if not np.isfinite(sample).all():
@@ -59,11 +59,11 @@ class Resamples(NamedTuple):
             counts = weights.cumsum(1, dtype=np.int32)
             if statistic.is_quantile:
                 rank, part = np.divmod(level * (sizes[batch] - 1) - below[batch], 1)
-                lower, upper = _ranked(window, counts, rank), _ranked(window, counts, rank + 1)
+                lower, upper = _values_of_rank(window, counts, rank), _values_of_rank(window, counts, rank + 1)
                 results.append(lower + part * (upper - lower))
             else:
                 size = statistic.share * sizes[batch]
-                edge = _ranked(window, counts, sizes[batch] - np.ceil(size) - below[batch])
+                edge = _values_of_rank(window, counts, sizes[batch] - np.ceil(size) - below[batch])
                 excess = np.einsum("rs,rs->r", weights, np.maximum(window - edge[:, None], 0))
                 results.append(edge + (excess + sums_above[batch] - edge * above[batch]) / size)
         return np.concatenate(results)
@@ -77,7 +77,7 @@ class Resamples(NamedTuple):
         return [slice(start, start + _BATCH) for start in range(0, len(self.weights), _BATCH)]
 
 
-def _ranked(window: np.ndarray, counts: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+def _values_of_rank(window: np.ndarray, counts: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """For each row of cumulative counts, the value of that rank, from 0."""
     return window.take(np.count_nonzero(counts <= ranks.astype(np.int32)[:, None], axis=1), mode="clip")
 

@@ -10,6 +10,7 @@ import xarray as xr
 from jaxregret.core.checks import one_of
 from jaxregret.reports.labels import GREEK_NAMES, plain
 from jaxregret.reports.selection import ENV_VARIABLES, existing_runs, grid_dims
+from jaxregret.studies.datasets import labels_ignoring
 
 _OWNERS = ("env", "learner")
 
@@ -33,9 +34,11 @@ def cases(
     owners, grid = [dim for dim in dims if dim in _OWNERS], [dim for dim in dims if dim not in _OWNERS]
     indices = {dim: range(values.sizes[dim]) for dim in values.dims} | {"learner": learner_order(values, order)}
     exists, found = existing_runs(dataset).any("seed"), []
+    ignoring = {dim: {(x, label) for x in owners for label in labels_ignoring(dataset, x, dim)} for dim in grid}
     for owner in _positions({dim: indices[dim] for dim in owners}):
         names = {dim: plain(values[dim].to_numpy()[index]) for dim, index in owner.items() if dim in values.coords}
-        ignored = [dim for dim in grid if values.sizes[dim] > 1 and is_constant(values.isel(owner), dim)]
+        may_be_ignored = [dim for dim in grid if values.sizes[dim] > 1 or ignoring[dim] & {*names.items()}]
+        ignored = [dim for dim in may_be_ignored if is_constant(values.isel(owner), dim)]
         for point in _positions({dim: [0] if dim in ignored else indices[dim] for dim in grid}):
             settings = {dim: None if dim in ignored else values[dim].to_numpy()[index] for dim, index in point.items()}
             name, shown = (

@@ -94,7 +94,9 @@ def fit_against_size(
 ) -> tuple[xr.DataArray, xr.Dataset]:
     """The size of each environment, and the fits of a study's values at one time."""
     along = values[one_of("dimension", across, case_dims(dataset))]
-    sizes = (_measured(dataset, size) if isinstance(size, str) else _given(size, along)).broadcast_like(along)
+    sizes = (_measured_sizes(dataset, size) if isinstance(size, str) else _given_sizes(size, along)).broadcast_like(
+        along
+    )
     if (is_flat := sizes.max(across) < sizes.min(across) * (1 + 1e-4)).any():
         raise ValueError(
             f"a fit needs environments of at least 2 sizes, but all have {sizes.where(is_flat).min().item():g} along "
@@ -126,7 +128,7 @@ def _table(dataset: xr.Dataset, fits: xr.Dataset, dims: list[str], **first_colum
     return Table(first_columns | dict(table), table.index)
 
 
-def _given(size: Any, along: xr.DataArray) -> xr.DataArray:
+def _given_sizes(size: Any, along: xr.DataArray) -> xr.DataArray:
     labels = along.to_numpy().tolist()
     if isinstance(size, Mapping):
         if missing := [label for label in labels if label not in size]:
@@ -138,7 +140,7 @@ def _given(size: Any, along: xr.DataArray) -> xr.DataArray:
     return xr.DataArray(sizes, dims=along.dims)
 
 
-def _measured(dataset: xr.Dataset, size: str) -> xr.DataArray:
+def _measured_sizes(dataset: xr.Dataset, size: str) -> xr.DataArray:
     """A size of each environment, from the study's record of it."""
     measure = _SIZES[one_of("size", size, _SIZES)]
     if "env_config" not in dataset.coords:

@@ -30,7 +30,7 @@ _LATEX = str.maketrans(
 
 
 def plain(label: object) -> str:
-    """A coordinate in few digits: 0.3 for 0.1 + 0.2, and 6 for 6.0."""
+    """A label as text, with a number in few digits: 0.3 for 0.1 + 0.2, and 6 for 6.0."""
     if isinstance(label, float | np.floating):
         return f"{float(str(label)):.12g}"
     return str(label)

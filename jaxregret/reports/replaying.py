@@ -25,8 +25,9 @@ from jaxregret.model import rows
 from jaxregret.model.mdp import MDP, reward_width
 from jaxregret.reports.selection import grid_dims
 from jaxregret.settings.average import as_setting
-from jaxregret.studies.datasets import has_run, schedules_in
+from jaxregret.studies.datasets import has_run
 from jaxregret.studies.families import Fresh
+from jaxregret.studies.migrations import schedules_in
 from jaxregret.studies.request import Request
 
 MOST_ENTRIES = 10**8  # numbers kept of the epochs, and of the steps
@@ -83,17 +84,17 @@ def replay(
     if request.clock.depends_on_times and steps is not None:
         raise ValueError("a run that leapt has epochs, but no single steps to show")
     with request.clock.precision():
-        replayed = _replayed(stored, request, steps, epochs)
+        replayed = _replay_run(stored, request, steps, epochs)
     return replayed.assign_coords({str(name): stored[name].item() for name in ("learner", "env", "seed", *point)})
 
 
-def _replayed(stored: xr.Dataset, request: Request, steps: range | None, epochs: range | None) -> xr.Dataset:
+def _replay_run(stored: xr.Dataset, request: Request, steps: range | None, epochs: range | None) -> xr.Dataset:
     [described], [player], clock = request.envs.members, request.learners.members, request.clock
     key = jax.random.key(np.uint32(request.seeds[0]))
     mdp = described(key) if isinstance(described, Fresh) else described
     has_fixed_length = clock.unit == "steps" and not player._stops_in(as_setting(mdp))
     horizon = clock.end if has_fixed_length else _steps_taken(stored)
-    steps = _stretch("steps", range(_FIRST_STEPS) if steps is None else steps, horizon)
+    steps = _checked_range("steps", range(_FIRST_STEPS) if steps is None else steps, horizon)
     _require_room("steps", 3 * len(steps))
 
     def run(epochs: range) -> Run:
@@ -110,13 +111,13 @@ def _replayed(stored: xr.Dataset, request: Request, steps: range | None, epochs:
         has_count = "epochs" in stored and stored["t"].max() == clock.end
         wanted = range(int(stored["epochs"].max() if has_count else run(range(1)).epochs[-1]))
     else:
-        wanted = _stretch("epochs", epochs, horizon)
+        wanted = _checked_range("epochs", epochs, horizon)
     repeated = run(wanted)
     _warn_unless_repeated(stored, repeated)
     if repeated.status:
         troubles = (text for flag, text in EXPLANATIONS.items() if repeated.status & flag.value)
         warnings.warn(f"In this run, {'; and '.join(troubles)}.", RuntimeWarning, stacklevel=3)
-    kept = _stretch("epochs", wanted, int(repeated.epochs[-1]))
+    kept = _checked_range("epochs", wanted, int(repeated.epochs[-1]))
     by_step = {}
     if (path := repeated.measures.get("path")) is not None:
         by_step = {"states": path.states[:-1], "actions": path.actions, "rewards": path.rewards}
@@ -159,7 +160,7 @@ def _one_run(results: xr.Dataset, given: dict[str, Any]) -> xr.Dataset:
     return results
 
 
-def _stretch(name: str, wanted: Any, available: int) -> range:
+def _checked_range(name: str, wanted: Any, available: int) -> range:
     if not isinstance(wanted, range) or wanted.step != 1 or not 0 <= wanted.start < wanted.stop:
         raise ValueError(f"{name} must be a range without gaps, such as range(100, 200), got {wanted!r}")
     if wanted.start >= available:

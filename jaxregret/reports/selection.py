@@ -32,7 +32,7 @@ def case_dims(dataset: xr.Dataset) -> list[str]:
 
 
 def stopping_variables(dataset: xr.Dataset) -> list[str]:
-    """Those that a study has for its learners that stop. A user's measure of the same name is none of them."""
+    """The variables that a study has for learners that stop. A user's measure of the same name does not count."""
     is_ours = measure_behind(dataset, "stopping_time").get("type") == "StoppingTime"
     return [name for name in reversed(OF_STOPPING) if is_ours and name in dataset]
 
@@ -50,7 +50,7 @@ def curves(dataset: xr.Dataset, metric: str) -> xr.DataArray:
 def _over_runs_and_times(dataset: xr.Dataset, metric: str) -> xr.DataArray:
     dims, names = [*case_dims(dataset), "seed", "t"], metrics(dataset)
     is_added = isinstance(metric, str) and metric in dataset.data_vars and metric not in names and "t" in dataset.coords
-    values = _added(dataset, metric, dims) if is_added else dataset[one_of("metric", metric, names)]
+    values = _users_variable(dataset, metric, dims) if is_added else dataset[one_of("metric", metric, names)]
     if not has_run(dataset).any():
         raise ValueError("this selection has no runs: its learners were not asked for at these points or seeds")
     if "seed" in dataset.indexes and not (seeds := dataset.indexes["seed"]).is_unique:
@@ -61,8 +61,8 @@ def _over_runs_and_times(dataset: xr.Dataset, metric: str) -> xr.DataArray:
     return arranged(values.astype(float) if values.dtype == bool else values, dims)
 
 
-def _added(dataset: xr.Dataset, name: str, dims: list[str]) -> xr.DataArray:
-    """A variable that lacks some dimensions is the same along them. Without seeds it counts as one, and has no band."""
+def _users_variable(dataset: xr.Dataset, name: str, dims: list[str]) -> xr.DataArray:
+    """A variable that the user added, repeated along the dimensions that it lacks. Without seeds it is one sample."""
     values = dataset[name]
     if others := [str(dim) for dim in values.dims if dim not in dims]:
         raise ValueError(
@@ -132,13 +132,13 @@ def when(dataset: xr.Dataset, time: str) -> str:
 
 
 def existing_runs(dataset: xr.Dataset) -> xr.DataArray:
-    """Over (env, learner, the grid, seed): the runs that exist. A case may have other seeds, or none."""
+    """Whether each run exists, over (env, learner, the grid, seed). Cases may have different seeds, or none."""
     dims = [*case_dims(dataset), "seed"]
     return xr.DataArray(has_run(dataset).variable.set_dims({dim: dataset.sizes.get(dim, 1) for dim in dims}))
 
 
 def on_common_seeds(dataset: xr.Dataset) -> xr.Dataset:
-    """The study with only the seeds that all cases with runs have, for whatever sets them side by side."""
+    """The study narrowed to the seeds that all its cases share, for reports that compare cases."""
     if not isinstance(dataset, xr.Dataset) or HAS_RUN not in dataset.coords:
         return dataset
     is_case = (exists := existing_runs(dataset)).any("seed")

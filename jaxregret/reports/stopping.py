@@ -10,7 +10,7 @@ from jaxregret.reports.statistics import confidence_level
 
 
 def outcomes(dataset: xr.Dataset, metric: str) -> xr.DataArray | None:
-    """For a metric of stopping: the stopping times and which answers are wrong, side by side along a last axis."""
+    """The stopping times and the flags of wrong answers, along a last axis; or None for a metric such as regret."""
     found, needed = stopping_variables(dataset), ["stopping_time", "answer_is_wrong"]
     if not {metric, *needed} <= set(found):
         return None
@@ -33,7 +33,7 @@ def share_and_interval(flags: np.ndarray, confidence: float) -> tuple[float, flo
 
 
 def stopped_early(dataset: xr.Dataset, metric: str, time: int) -> xr.DataArray:
-    """Over (env, learner, the grid, seed): the runs that stopped before some time, so that their curve is flat."""
+    """Whether each run stopped before some time, so that its curve is flat; over (env, learner, the grid, seed)."""
     if "stopping_time" not in (found := stopping_variables(dataset)) or metric in found:
         return xr.zeros_like(at_time(dataset, metric, None)[0], bool)
     return at_time(dataset, "stopping_time", None)[0] < time

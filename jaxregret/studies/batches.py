@@ -32,7 +32,8 @@ _LEAPING_IN_TURN = 4  # runs in a batch. They can pause only at recorded times, 
 class BatchRunner(PyTree):
     """The compiled programs of a schedule on some devices.
 
-    A batch has a seed in some or all of its places. With fresh MDPs, `own` holds each run's environment and measures.
+    A batch has a fixed number of places, and a seed in some or all of them. With fresh MDPs, the argument `own` holds
+    each run's environment and measures.
     """
 
     schedule: Schedule
@@ -42,11 +43,11 @@ class BatchRunner(PyTree):
         """The number of places in a batch, from the memory that one run needs. The job is not yet prepared."""
         key, drawing = np.zeros(2, np.uint32), []
         if isinstance(env, Fresh):
-            drawing = [_drawn.trace(env, job.code, job.measures, key)]
+            drawing = [_draw_one.trace(env, job.code, job.measures, key)]
         # JAX keeps these traces, and the programs of the batch are made of them.
-        starting = _start_one.trace(job := _with(job, prepared_shapes(env, job)), key)
+        starting = _start_one.trace(job := _job_with(job, prepared_shapes(env, job)), key)
         advancing = _advance_one.trace(self.schedule, job, starting.out_info, np.zeros((), int))
-        if job.clock.depends_on_times and not self.schedule.is_parallel:  # only now, so that a refusal comes first
+        if job.clock.depends_on_times and not self.schedule.is_parallel:  # after tracing, which may refuse the job
             most = max(_LEAPING_IN_TURN, self.schedule.width)
             return len(self.devices) * min(most, self.schedule.batch_size(-(-seeds // len(self.devices)), 1))
         traces = *drawing, starting, advancing, _finish_one.trace(job, starting.out_info)
@@ -59,7 +60,7 @@ class BatchRunner(PyTree):
             drawing = env, job.code, job.measures, keys
             own, first = BatchRunner.draw.trace(self, *drawing).out_info, [(BatchRunner.draw, drawing)]
         else:
-            job, own, first = _with(job, prepared_shapes(env, job)), None, []
+            job, own, first = _job_with(job, prepared_shapes(env, job)), None, []
         state, until = BatchRunner.start.trace(self, job, own, keys).out_info, np.zeros(len(keys), int)
         return [
             (BatchRunner.advance, (job, own, state, until)),
@@ -69,14 +70,14 @@ class BatchRunner(PyTree):
         ]
 
     def places(self, seeds: int, size: int) -> np.ndarray:
-        """The place of each seed. They are dealt round the devices, so that all get the same load."""
+        """The place of each seed. The seeds go to the devices in turn, so that all get the same load."""
         return np.arange(size).reshape(len(self.devices), -1).T.ravel()[:seeds]
 
     @functools.partial(kept, static_argnums=(1, 2))
     def draw(
         self, env: Fresh, code: Hashable, measures: dict[str, Measure], keys: jax.Array
     ) -> tuple[Environment, dict[str, Measure]]:
-        each = _for_each(self.schedule.in_xla, lambda _, measures, key: _drawn(env, code, measures, key))
+        each = _for_each(self.schedule.in_xla, lambda _, measures, key: _draw_one(env, code, measures, key))
         return self._on_devices(each, measures, keys)
 
     @kept
@@ -107,24 +108,24 @@ def _for_each(schedule: Schedule, function: Callable[..., Any]) -> Callable[[Any
 
 
 def _start(_: Schedule, job: Job, own: Any, key: jax.Array) -> RunState:
-    return _start_one(_with(job, own), key)
+    return _start_one(_job_with(job, own), key)
 
 
 def _advance(schedule: Schedule, job: Job, own: Any, state: RunState, until: jax.Array) -> RunState:
-    return _advance_one(schedule, _with(job, own), state, until)
+    return _advance_one(schedule, _job_with(job, own), state, until)
 
 
 def _finish(_: Schedule, job: Job, own: Any, state: RunState) -> tuple[Run, jax.Array]:
-    job = _with(job, own)
+    job = _job_with(job, own)
     return _finish_one(job, state), job.environment.gain
 
 
-def _with(job: Job, own: Any) -> Job:
+def _job_with(job: Job, own: Any) -> Job:
     return job if own is None else job.replace(environment=own[0], measures=own[1])
 
 
 def prepared(mdp: Problem, code: Hashable, measures: dict[str, Measure]) -> tuple[Environment, dict[str, Measure]]:
-    """The solver is compiled apart, once for all measures. `code` is that of `Job`."""
+    """The solved environment and the prepared measures. The solver is compiled apart, so that all measures share it."""
     environment = environment_of(mdp)
     return environment, _prepare_measures(code, measures, environment)
 
@@ -132,7 +133,7 @@ def prepared(mdp: Problem, code: Hashable, measures: dict[str, Measure]) -> tupl
 def prepared_shapes(env: Problem | Fresh, job: Job) -> tuple[Environment, dict[str, Measure]]:
     """The environment and the measures that one run of a job will have, as shapes."""
     if isinstance(env, Fresh):
-        return _drawn.trace(env, job.code, job.measures, np.zeros(2, np.uint32)).out_info
+        return _draw_one.trace(env, job.code, job.measures, np.zeros(2, np.uint32)).out_info
     return jax.eval_shape(lambda measures: prepared(env, job.code, measures), job.measures)
 
 
@@ -142,7 +143,7 @@ def _prepare_measures(code: Hashable, measures: dict[str, Measure], environment:
 
 
 @functools.partial(kept, static_argnums=(0, 1))
-def _drawn(env: Fresh, code: Hashable, measures: dict[str, Measure], key: jax.Array) -> tuple[Any, ...]:
+def _draw_one(env: Fresh, code: Hashable, measures: dict[str, Measure], key: jax.Array) -> tuple[Any, ...]:
     return prepared(env(bits.as_key(key)), code, measures)
 
 
@@ -154,8 +155,8 @@ def result_arrays(run: Run, gain: jax.Array, places: np.ndarray) -> Arrays:
     arrays = {(MAIN_OUTPUT, RESULTS, name): values for name, values in own.items()}
     for name, results in run.measures.items():
         for path, leaf in jax.tree.leaves_with_path(results):
-            if arrays.setdefault((name, RESULTS, _rest(path)), leaf) is not leaf:
-                raise ValueError(f"two parts of a measure are named {name + _rest(path)!r}: rename one")
+            if arrays.setdefault((name, RESULTS, _suffix(path)), leaf) is not leaf:
+                raise ValueError(f"two parts of a measure are named {name + _suffix(path)!r}: rename one")
     return {name: np.asarray(values)[places] for name, values in arrays.items()}
 
 
@@ -170,28 +171,28 @@ def state_arrays(state: RunState, places: np.ndarray, is_wanted: Callable[[Array
     return arrays
 
 
-def restored(state: RunState, saved: dict[str, list], places: np.ndarray, clock: Clock) -> RunState:
-    """A batch at step 0, with saved states put in. For each output, `saved` has some seeds and their `states_at`."""
+def restore_states(state: RunState, saved: dict[str, list], places: np.ndarray, clock: Clock) -> RunState:
+    """Put saved states into a batch at step 0. For each output, `saved` has some rows and their `states_at`."""
 
     def put_back(array: ArrayName, leaf: jax.Array) -> jax.Array:
         table, (name, kind, rest) = _on_host(leaf).copy(), array
         for rows, arrays in saved[name]:
             values = arrays[kind][rest]
             table[(places[rows], slice(values.shape[1])) if kind == READINGS else places[rows]] = values
-        return _like(leaf, table)
+        return _placed_like(leaf, table)
 
     # A run that gave up on an episode has come less far than the others.
     state = _map_with_names(put_back, state)
     recorded = np.searchsorted(clock.times, np.asarray(clock.now(state.step.position)), "right")
-    return state.replace(recorded=_like(state.recorded, recorded))
+    return state.replace(recorded=_placed_like(state.recorded, recorded))
 
 
 def _map_with_names(function: Callable[[ArrayName, Any], Any], state: RunState) -> RunState:
-    """Each measure's share of the state has names of its own, so that a run can go on with other measures."""
+    """Map over a state's arrays with their names. Each measure has its own, so a run can continue with others."""
 
     def over(name: str, kind: str, tree: Any) -> Any:
         leaves, structure = jax.tree.flatten_with_path(tree)
-        rests = [_rest(path) if kind == READINGS else str(number) for number, (path, _) in enumerate(leaves)]
+        rests = [_suffix(path) if kind == READINGS else str(number) for number, (path, _) in enumerate(leaves)]
         mapped = [function((name, kind, rest), leaf) for rest, (_, leaf) in zip(rests, leaves, strict=True)]
         return jax.tree.unflatten(structure, mapped)
 
@@ -202,8 +203,8 @@ def _map_with_names(function: Callable[[ArrayName, Any], Any], state: RunState) 
     return run.replace(step=run.step.replace(notes=notes), recorded=state.recorded, records=records)
 
 
-def _rest(path: tuple) -> str:
-    """What follows a measure's name in the name of one of its variables."""
+def _suffix(path: tuple) -> str:
+    """The suffix that follows a measure's name in the name of one of its variables."""
     return "_" + jax.tree_util.keystr(path, simple=True, separator="_") if path else ""
 
 
@@ -212,8 +213,8 @@ def _on_host(leaf: jax.Array) -> np.ndarray:
     return values.astype(np.float32) if values.dtype.kind == "V" else values  # NumPy cannot store a bfloat16
 
 
-def _like(leaf: jax.Array, table: np.ndarray) -> jax.Array:
-    """On the devices of a leaf, so that the same compiled program takes it."""
+def _placed_like(leaf: jax.Array, table: np.ndarray) -> jax.Array:
+    """An array with the type and the devices of a leaf, so that the same compiled program accepts it."""
     values = (
         jax.random.wrap_key_data(jnp.asarray(table), impl=jax.random.key_impl(leaf))
         if is_key(leaf)

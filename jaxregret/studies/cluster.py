@@ -62,7 +62,7 @@ def share_out(seen: Sequence[Sequence[str]]) -> list[list[int]]:
 
 @functools.cache
 def _own_share() -> list[int]:
-    """The processes tell one another what they see, since no launcher's variables say who else sees a card."""
+    """This process's GPUs. The processes tell one another what they see, since no launcher says who shares a card."""
     # `jax.process_index` would start the backend, which must wait until its GPUs are chosen.
     from jax._src.distributed import global_state
 
@@ -75,7 +75,7 @@ def _own_share() -> list[int]:
 
 
 def warn_of_idle_gpus() -> None:
-    """Every process of the job must call this."""
+    """Warn if this process uses fewer GPUs than its share. Every process of the job must call this."""
     own, share = jax.local_devices(), _own_share()
     if own[0].platform == "gpu" and len(own) < len(share):
         message = f"This process uses {len(own)} of its {len(share)} GPUs: start it with rg.initialize_distributed()."

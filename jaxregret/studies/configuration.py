@@ -26,6 +26,7 @@ _ADDED_FIELDS = {"MDP.outcomes", "MDP.ends", "MDP.end_labels", "Changing.late_ti
 _ADDED_FIELDS |= {"UCB1.sigma", "UCBVI.clip", "GreedyUCBVI.clip", "OptimisticQ.bonus", "MVP.bonus", "EBSSP.bonus"}
 _ADDED_FIELDS |= {"ValueLoss.unit_means", "ValueLoss.width", "DirichletPosterior.scale", "BetaPosterior.scale"}
 _ADDED_FIELDS |= {f"{x}.scale" for x in ("Thompson", "NormalPriorThompson", "BayesUCB", "IMED", "ImedRL", "TsallisINF")}
+DROPPED_FIELD = "code digest"  # it is read and skipped, and counts in no digest
 # In a learner's configuration, this key says that its runs leapt. No field can have its name.
 _LEAPS = "runs leap"
 _NEVER_STORED = ("_remainders", "_unlisted")  # an MDP is stored with its whole numbers, and only if it can be run
@@ -33,7 +34,7 @@ DIGEST_LENGTH = 16
 
 
 def as_json(part: Any) -> str:
-    return json.dumps(_plain(part), separators=(",", ":"))
+    return json.dumps(_as_plain_data(part), separators=(",", ":"))
 
 
 def as_rounded(configuration: str) -> str:
@@ -54,8 +55,7 @@ def digest(text: str) -> str:
 
 
 def settings_digest(configuration: str) -> str:
-    """The same for a configuration of either format. Format 1 held digests of a user's bytecode."""
-    return digest(re.sub(r',"code digest":"\w+"', "", configuration))
+    return digest(re.sub(rf',"{DROPPED_FIELD}":"\w+"', "", configuration))
 
 
 def marked_as_leaping(configuration: str) -> str:
@@ -70,7 +70,7 @@ def is_of_fresh(configuration: str) -> bool:
     return configuration.startswith('{"type":"Fresh"')
 
 
-def _plain(part: Any) -> Any:
+def _as_plain_data(part: Any) -> Any:
     if isinstance(part, Fresh):
         # A name does not tell two functions apart, but what they draw does.
         example = as_json(part.example)
@@ -78,7 +78,7 @@ def _plain(part: Any) -> Any:
         return {
             "type": "Fresh",
             "factory": _name(part.factory),
-            "arguments": _plain(part.arguments),
+            "arguments": _as_plain_data(part.arguments),
             "example": example,
         }
     if isinstance(part, FunctionMeasure):
@@ -88,15 +88,15 @@ def _plain(part: Any) -> Any:
     if dataclasses.is_dataclass(part):
         plain = {"type": _name(type(part))}
         for name, field in _stored_fields(type(part)).items():
-            value = _plain(getattr(part, name))
+            value = _as_plain_data(getattr(part, name))
             is_added = any(f"{_name(cls)}.{name}" in _ADDED_FIELDS for cls in type(part).__mro__)
             if not is_added or value not in (None, field.default):
                 plain[name] = value
         return plain
     if isinstance(part, dict):
-        return {str(name): _plain(value) for name, value in part.items()}
+        return {str(name): _as_plain_data(value) for name, value in part.items()}
     if isinstance(part, tuple | list):
-        return [_plain(value) for value in part]
+        return [_as_plain_data(value) for value in part]
     if hasattr(part, "dtype"):
         return np.asarray(part).tolist()
     if part is None or isinstance(part, str | int | float):
@@ -105,7 +105,7 @@ def _plain(part: Any) -> Any:
 
 
 def _name(definition: Any) -> str:
-    """The package's own classes and functions go by their bare names, which outlast a move between files."""
+    """The stored name of a class or function. Those of jaxregret have no module, so they can move between files."""
     name, module = getattr(definition, "__name__", type(definition).__name__), getattr(definition, "__module__", "")
     return name if is_ours(definition) else f"{module}.{name}"
 
@@ -118,7 +118,7 @@ def from_json(text: str) -> Any:
     """What `as_json` described. It builds only pytree classes that exist already, and imports nothing of a user's."""
     for namespace in ("learners", "measures", "engine.answers", "engine.readings", "settings.adversarial"):
         importlib.import_module(f"jaxregret.{namespace}")
-    return _built(json.loads(text), {_name(cls): cls for cls in _subclasses(PyTree)})
+    return _build(json.loads(text), {_name(cls): cls for cls in _subclasses(PyTree)})
 
 
 def _subclasses(cls: Any) -> Iterator[type]:
@@ -127,16 +127,16 @@ def _subclasses(cls: Any) -> Iterator[type]:
         yield from _subclasses(subclass)
 
 
-def _built(plain: Any, classes: dict[str, type], *, is_static: bool = False, xp: Any = jnp) -> Any:
+def _build(plain: Any, classes: dict[str, type], *, is_static: bool = False, xp: Any = jnp) -> Any:
     if isinstance(plain, list):
         if is_static or any(isinstance(each, dict) for each in plain):
-            return tuple(_built(each, classes, is_static=is_static) for each in plain)
+            return tuple(_build(each, classes, is_static=is_static) for each in plain)
         return xp.asarray(np.asarray(plain))
     if not isinstance(plain, dict):
         return plain
     kind = plain.get("type")
     if not isinstance(kind, str):
-        return {name: _built(value, classes) for name, value in plain.items()}
+        return {name: _build(value, classes) for name, value in plain.items()}
     if kind == "Fresh" and plain["factory"] in envs.__all__:
         return Fresh(getattr(envs, plain["factory"]), plain["arguments"])
     if kind not in classes:
@@ -146,14 +146,14 @@ def _built(plain: Any, classes: dict[str, type], *, is_static: bool = False, xp:
             "again, on the command line with --import; for a function, repeat the call or command that ran it"
         )
     fields = _stored_fields(classes[kind])
-    if unknown := sorted(plain.keys() - fields.keys() - {"type", "code digest", _LEAPS}):
+    if unknown := sorted(plain.keys() - fields.keys() - {"type", DROPPED_FIELD, _LEAPS}):
         raise ValueError(
             f"the study set {', '.join(unknown)} in {kind}, whose fields are now {', '.join(fields) or 'none'}. "
             "Run it with the version of the class, or of jaxregret, that saved it"
         )
     xp = np if kind == "MDP" else xp  # JAX would round its numbers
     arguments = {
-        name: _built(plain[name], classes, is_static=bool(field.metadata.get("static")), xp=xp)
+        name: _build(plain[name], classes, is_static=bool(field.metadata.get("static")), xp=xp)
         for name, field in fields.items()
         if name in plain
     }

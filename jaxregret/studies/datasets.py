@@ -2,22 +2,25 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
 from jaxregret.engine.schedule import NAMES
 from jaxregret.studies.configuration import leaps
-from jaxregret.studies.grid import NO_MEMBER, Grid, Member
+from jaxregret.studies.grid import FAMILIES, NO_MEMBER, Family, Grid, Member
 
 CHOSEN = "at_best"  # the attribute that lists the parameters which `at_best` chose, with slashes between them
 HAS_RUN = "has_run"  # the coordinate that says which runs exist, in a table with gaps
 OF_STOPPING = ("answer_is_wrong", "answer_loss", "stopping_time")  # the variables of a learner that stops
 CONFIGURATIONS = ("learner_config", "env_config")
-SCHEDULE_COORDINATES = ("jaxregret_schedule", "schedule")  # the first serves if a parameter has the second's name
+SCHEDULE_COORDINATES = ("jaxregret_schedule", "schedule")  # the first is used if the second is taken
+# The coordinates and attributes that a study may have, besides its dimensions.
+RECORDED_NAMES = {*CONFIGURATIONS, *SCHEDULE_COORDINATES, HAS_RUN, "num_states", "num_actions", "episode", "horizon"}
+RECORDED_NAMES |= {"measures", "precision", "backend", "jaxregret_version", "jax_version", "leap", "time_unit"}
+RECORDED_NAMES |= {"traces", "definitions", "warnings", FAMILIES}
 
 
 def require_results(dataset: Any) -> xr.Dataset:
@@ -38,7 +41,7 @@ def unit_of(dataset: xr.Dataset) -> str:
 
 
 def has_leapt(dataset: xr.Dataset) -> bool:
-    """Whether the runs leapt. It goes by the learners' configurations, which outlast an `xarray.concat`."""
+    """Whether the runs leapt, by the learners' configurations. Those outlast an `xarray.concat`, unlike attributes."""
     kinds = set(map(leaps, set(np.ravel(dataset.coords.get("learner_config", []))) - {NO_MEMBER}))
     if len(kinds) > 1:
         raise ValueError(
@@ -54,13 +57,28 @@ def run_dims(*datasets: xr.Dataset) -> list[Any]:
     return [*dict.fromkeys([*(dim for dim in ("learner", "env") if dim in found), *found]), "seed"]
 
 
+def families_in(dataset: xr.Dataset, dim: str) -> dict[str, Family]:
+    """The family of each learner or environment, as far as a study tells. Without a grid, none varies anything."""
+    labels, recorded = dict.fromkeys(np.ravel(dataset[dim]).tolist()), json_attribute(dataset, FAMILIES)
+    if dim not in recorded and set(dataset[f"{dim}_config"].dims) <= {dim}:
+        return {label: Family([], "") for label in labels}
+    return {label: Family(*each) for label, each in recorded.get(dim, {}).items() if label in labels}
+
+
+def labels_ignoring(dataset: xr.Dataset, dim: str, parameter: Hashable) -> list[str]:
+    """The learners, or the environments, that a study records as not varying a parameter of their grid."""
+    is_theirs = (name := f"{dim}_config") in dataset.coords and parameter in dataset[name].dims
+    families = families_in(dataset, dim) if is_theirs and dim in dataset.coords else {}
+    return [label for label, family in families.items() if parameter not in family.parameters]
+
+
 def has_run(dataset: xr.Dataset) -> xr.DataArray:
     """Which runs exist. All do, unless learners have their own grids, or a folder has studies of different seeds."""
     return dataset.coords[HAS_RUN].reset_coords(drop=True) if HAS_RUN in dataset.coords else xr.DataArray(True)
 
 
 def cells_in(table: xr.Dataset) -> Iterator[tuple[Member, Member, dict[str, Any]]]:
-    """Each learner and environment of a saved study, with the indices of its runs. A user's selection has none."""
+    """Each learner and environment of a saved study, with the indices of its runs. An incomplete table has none."""
     if {"learner", "env", "seed", "t"} <= set(table.dims) and table["t"][-1] == table.attrs["horizon"]:
         learners, envs = (Grid.of_results(table, dim, str) for dim in ("learner", "env"))
         exists = has_run(table).variable.set_dims({dim: table.sizes[dim] for dim in run_dims(table)})
@@ -86,7 +104,7 @@ def with_gaps_as_zeros(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def noting_learners(dataset: xr.Dataset) -> xr.Dataset:
-    """A whole study, with a note of its learners that outlasts a selection. It is neither compared nor saved."""
+    """Note a study's learners in its `encoding`, which a selection keeps and which is neither compared nor saved."""
     dataset.encoding["learners"] = np.ravel(dataset.coords.get("learner", [])).tolist()
     return dataset
 
@@ -101,15 +119,3 @@ def schedule_coordinate(dataset: xr.Dataset) -> str | None:
     """The name of the coordinate that records the schedules, if there is one."""
     names = (name for name in SCHEDULE_COORDINATES if name in dataset.coords)
     return next((name for name in names if set(np.ravel(dataset[name]).tolist()) <= set(NAMES)), None)
-
-
-def schedules_in(dataset: xr.Dataset, sizes: dict[Any, int]) -> xr.Variable:
-    """The schedules of a study's runs, repeated along those of the given dimensions that they lack."""
-    name = schedule_coordinate(dataset)
-    found = dataset[name].variable if name else xr.Variable((), presumed_schedule(dataset.attrs["backend"]))
-    return found.astype(str).set_dims(sizes)
-
-
-def presumed_schedule(backend: str) -> str:
-    """The schedule of runs without a record: the default of formats 1 and 2. A journal does not name its backend."""
-    return "map" if (jax.default_backend() if backend == "unknown" else backend) == "cpu" else "vmap"

@@ -11,7 +11,7 @@ import inspect
 import sys
 import sysconfig
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import CodeType
 from typing import Any
 
@@ -26,21 +26,30 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 
 
 def definition_digest(parts: Any) -> str:
-    """Comments, docstrings and line numbers do not count."""
-    given = list(users_parts(parts))
+    """A digest of the user's code in some objects. Comments, docstrings and line numbers do not count."""
+    return _digest_of(list(users_parts(parts)))
+
+
+def factory_digest(factory: Callable[..., Any]) -> str:
+    """A digest of a function that was given to `vary`, with the arguments that are fixed."""
+    function = factory.func if isinstance(factory, functools.partial) else factory
+    return _digest_of([factory, getattr(function, "__self__", None)])
+
+
+def _digest_of(given: list[Any]) -> str:
     own = {(getattr(part, "__module__", None) or "").partition(".")[0] for part in given} - {
         "functools",
         "jax",
         "jaxlib",
     }
     try:
-        return digest(repr(_described(given, {}, own, ())))
-    except (TypeError, ValueError, RecursionError):  # what cannot be read is like nothing else
+        return digest(repr(_describe(given, {}, own, ())))
+    except (TypeError, ValueError, RecursionError):  # code that cannot be read must match no other digest
         return uuid.uuid4().hex
 
 
-def _described(value: Any, seen: dict[int, Any], own: set[str], names: tuple[str, ...]) -> Any:
-    """`own` are the user's packages, even if installed. Of a module, only the `names` that the code uses are read."""
+def _describe(value: Any, seen: dict[int, Any], own: set[str], names: tuple[str, ...]) -> Any:
+    """A value as plain data. The packages in `own` are read even if installed, and of a module only the `names`."""
     if isinstance(value, int | float | complex | str | bytes | range | None):
         return repr(value)
     if isinstance(value, np.ndarray | np.generic | jax.Array) and value.dtype != object:
@@ -52,7 +61,7 @@ def _described(value: Any, seen: dict[int, Any], own: set[str], names: tuple[str
     seen[id(value)] = value  # kept alive, so that its id is not used again
 
     def each(values: Any, names: tuple[str, ...] = names) -> list[Any]:
-        return [_described(part, seen, own, names) for part in values]
+        return [_describe(part, seen, own, names) for part in values]
 
     if isinstance(value, Mapping):
         return [each(item) for item in value.items()]
@@ -87,7 +96,7 @@ def _described(value: Any, seen: dict[int, Any], own: set[str], names: tuple[str
 
 
 def _is_written(name: str) -> bool:
-    """By the user, and not by Python or `dataclass`."""
+    """Whether a member of a class is written by the user, and not added by Python or `dataclass`."""
     return name in ("__call__", "__post_init__", "__getitem__") or not name.startswith(("__", "_abc_"))
 
 
@@ -104,6 +113,6 @@ def _globals_in(code: CodeType) -> list[str]:
 
 def _instructions(code: CodeType) -> list[Any]:
     def argument(value: Any) -> Any:
-        return _instructions(value) if isinstance(value, CodeType) else _described(value, {}, set(), ())
+        return _instructions(value) if isinstance(value, CodeType) else _describe(value, {}, set(), ())
 
     return [(each.opname, argument(each.argval)) for each in dis.get_instructions(code) if each.opname != "NOP"]

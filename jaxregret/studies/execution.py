@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from jaxregret.studies.batches import restored, result_arrays, state_arrays
+from jaxregret.studies.batches import restore_states, result_arrays, state_arrays
 from jaxregret.studies.keys import MAIN_OUTPUT
 from jaxregret.studies.parts import READINGS, RESULTS, STATE, Arrays, Part, Piece, states_at
 from jaxregret.studies.programs import Programs
@@ -28,7 +28,12 @@ _STEPPING_PER_SAVING = 25  # states that take long to save are saved less often,
 
 @dataclasses.dataclass
 class _Pace:
-    """What the batches of a task learn from one another: how many runs fit, and how many pauses a call may pass."""
+    """What the batches of a task have found out so far, and share.
+
+    Attributes:
+        size: the number of runs that fit in the memory.
+        pauses_per_call: how far one compiled call may go, in times at which a run can pause, summed over its runs.
+    """
 
     size: int
     pauses_per_call: float
@@ -92,7 +97,7 @@ def run_tasks(
 
 
 def _chunks(programs: Programs, tasks: list[Task], workers: int) -> list[tuple[Task, np.ndarray, _Pace]]:
-    """Enough to keep every worker busy to the end. Tasks take turns, so that the pace so far tells the rest."""
+    """Cut the tasks into enough chunks to keep all workers busy. Tasks alternate, so the estimated time is fair."""
     pieces, queues = 1 if workers == 1 else math.ceil(4 * workers / len(programs.request.envs.distinct)), []
     for task in tasks:
         runner, size = programs.runner(task)
@@ -104,7 +109,7 @@ def _chunks(programs: Programs, tasks: list[Task], workers: int) -> list[tuple[T
 
 
 def _saved_states(task: Task, seeds: np.ndarray, times: np.ndarray, read: Callable) -> dict[str, list]:
-    """For each output, positions among some seeds with their saved states. It is empty if a file turns out damaged."""
+    """For each output, the saved states of some seeds with their positions; or nothing if a file is damaged."""
     saved: dict[str, list] = {name: [] for name in task.saved}
     lowest, highest = int(seeds.min()), int(seeds.max())
     for name, parts in task.saved.items():
@@ -131,11 +136,11 @@ def _run_batch(
     """Runs a task as one batch. It yields the states now and then and when it is cancelled, and at last the results."""
     request, cell, seeds, (runner, _) = programs.request, task.cell, task.seeds, programs.runner(task)
     places, words = runner.places(len(seeds), size), np.zeros((size, 2), np.uint32)
-    words[places, 1] = seeds  # those of jax.random.key(seed)
+    words[places, 1] = seeds  # the two words of jax.random.key(seed)
     now, next_save, (job, own) = task.time, time.monotonic() + SECONDS_PER_SAVE, programs.job(task, words)
     state = runner.start(job, own, words)
     if saved:
-        state = restored(state, saved, places, request.clock)
+        state = restore_states(state, saved, places, request.clock)
     keys, cautions = {name: cell.keys[name] for name in task.outputs}, programs.warnings(cell.env)
     part = Part(keys, cell.names, task.schedule, seeds, now, request.times, True, programs.versions, cautions)
     try:

@@ -69,7 +69,7 @@ class Fresh:
 
     @property
     def _identity(self) -> Hashable:
-        """Equal ones share a compilation. A user's function may read globals that have changed, so it never does."""
+        """Equal values share a compilation. A user's function never does, since it may read globals that changed."""
         if is_ours(self.factory) and all(isinstance(value, int | float | str) for value in self.arguments.values()):
             return self.factory, frozenset(self.arguments.items())
         return id(self)

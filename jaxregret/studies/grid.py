@@ -4,9 +4,10 @@ import collections
 import dataclasses
 import functools
 import itertools
+import json
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -18,10 +19,34 @@ from jaxregret.learners.protocol import Learner, require_learner
 from jaxregret.model.mdp import MDP, require_valid
 from jaxregret.settings.setting import Problem, Setting, mdp_of, require_problem
 from jaxregret.studies.configuration import as_json, digest, from_json, marked_as_leaping, settings_digest
+from jaxregret.studies.definitions import factory_digest
 from jaxregret.studies.families import Fresh, Varied
 
 MOST_MEMBERS = 10**5
 NO_MEMBER = as_json(None)  # the configuration at a point that is not in a learner's own grid
+FAMILIES = "families"  # the attribute of a study with a grid that has the `Family` of each label
+
+
+class Family(NamedTuple):
+    """What one label of a study stands for. The members of one point alone cannot show that.
+
+    Attributes:
+        parameters: the names of the axes that it varies.
+        factory: a digest of the function that builds its members. It is empty if the label varies nothing.
+    """
+
+    parameters: list[str]
+    factory: str
+
+    @classmethod
+    def of(cls, entry: Any) -> "Family":
+        is_varied = isinstance(entry, Varied) and entry.axes
+        return cls(sorted(entry.axes), factory_digest(entry.factory)) if is_varied else cls([], "")
+
+
+def families_attribute(by_dim: Mapping[str, Mapping[str, Family]]) -> dict[str, str]:
+    known = {dim: families for dim, families in by_dim.items() if families}
+    return {FAMILIES: json.dumps(known, sort_keys=True)} if known else {}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,6 +85,7 @@ class Grid:
     labels: list[str]
     axes: dict[str, list[Any]]
     members: list[Any]
+    families: dict[str, Family]
     leap: bool = False
 
     @classmethod
@@ -70,20 +96,21 @@ class Grid:
             named = [(f"mdp[{index}]", env) for index, env in enumerate(envs)]
         else:
             named = [("mdp", envs)]
-        return cls._laid_out("env", [each for label, env in named for each in _unbatched(label, env)], _require_env)
+        return cls._lay_out("env", [each for label, env in named for each in _unbatched(label, env)], _require_env)
 
     @classmethod
     def of_learners(cls, learners: Any) -> "Grid":
         if isinstance(learners, Mapping):
-            return cls._laid_out("learner", list(learners.items()), require_learner)
+            return cls._lay_out("learner", list(learners.items()), require_learner)
         listed = list(learners) if isinstance(learners, list | tuple) else [learners]
-        numbered = cls._laid_out("learner", list(enumerate(listed)), require_learner)
+        numbered = cls._lay_out("learner", list(enumerate(listed)), require_learner)
         points = len(numbered.members) // len(listed)
         labels = _distinct_labels(
             [numbered.members[first : first + points] for first in range(0, len(numbered.members), points)]
         )
         refuse_repeats("learner", labels)
-        return dataclasses.replace(numbered, labels=labels)
+        families = dict(zip(labels, numbered.families.values(), strict=True))
+        return dataclasses.replace(numbered, labels=labels, families=families)
 
     @classmethod
     def of_results(cls, dataset: xr.Dataset, dim: str, build: Callable[[str], Any] = from_json) -> "Grid":
@@ -91,23 +118,26 @@ class Grid:
         stored = (stored if dim in stored.dims else stored.expand_dims(dim)).transpose(dim, ...)
         axes = {str(name): stored[name].to_numpy().tolist() for name in stored.dims}
         built = functools.cache(lambda text: None if text == NO_MEMBER else build(text))
-        return cls(dim, axes.pop(dim), axes, list(map(built, stored.to_numpy().ravel())))
+        labels, recorded = axes.pop(dim), json.loads(dataset.attrs.get(FAMILIES, "{}")).get(dim, {})
+        families = {label: Family(*recorded[label]) for label in labels if label in recorded}
+        return cls(dim, labels, axes, list(map(built, stored.to_numpy().ravel())), families)
 
     @classmethod
-    def _laid_out(cls, dim: str, named: list[tuple[Any, Any]], require: Callable[[Any], Any]) -> "Grid":
+    def _lay_out(cls, dim: str, named: list[tuple[Any, Any]], require: Callable[[Any], Any]) -> "Grid":
         if not named:
             raise ValueError(f"a study needs at least one {dim}")
         labels = [str(label) for label, _ in named]
         refuse_repeats(dim, labels)
         axes: dict[str, list[Any]] = {}
         for name, values in (axis for _, each in named if isinstance(each, Varied) for axis in each.axes.items()):
-            axes[name] = _united(dim, name, axes.get(name, values), values)
+            axes[name] = _united_axis(dim, name, axes.get(name, values), values)
         if (size := len(labels) * math.prod(map(len, axes.values()))) > MOST_MEMBERS:
             raise ValueError(f"the grid has {size:,} points for {dim}, above the limit of {MOST_MEMBERS:,}")
-        return cls(dim, labels, axes, [member for _, each in named for member in _over_grid(each, axes, require)])
+        members = [member for _, each in named for member in _members_over_grid(each, axes, require)]
+        return cls(dim, labels, axes, members, {str(label): Family.of(each) for label, each in named})
 
     def with_clock(self, clock: Clock) -> "Grid":
-        """The same in the precision of a clock. A fresh MDP is copied, so that it draws its example in that too."""
+        """The grid in the precision of a clock. A fresh MDP is copied, so that it draws its example anew."""
         if not clock.leap:
             return self
         distinct = {id(member): member for member in self.members}
@@ -167,7 +197,7 @@ def refuse_repeats(kind: str, values: list[Any]) -> None:
         raise ValueError(f"{kind} {value!r} is given {times} times")
 
 
-def _united(dim: str, name: str, held: list[Any], values: list[Any]) -> list[Any]:
+def _united_axis(dim: str, name: str, held: list[Any], values: list[Any]) -> list[Any]:
     """The values of an axis that two entries of a study both vary."""
     if set(held) == set(values):
         return held
@@ -178,7 +208,7 @@ def _united(dim: str, name: str, held: list[Any], values: list[Any]) -> list[Any
     return union if isinstance(values[0], str) else sorted(union)
 
 
-def _over_grid(entry: Any, axes: dict[str, list[Any]], require: Callable[[Any], Any]) -> list[Any]:
+def _members_over_grid(entry: Any, axes: dict[str, list[Any]], require: Callable[[Any], Any]) -> list[Any]:
     varied = entry if isinstance(entry, Varied) else Varied(lambda: entry, {})
     built = {
         values: require(varied.factory(**dict(zip(varied.axes, values, strict=True))))

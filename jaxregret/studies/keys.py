@@ -30,12 +30,13 @@ from jaxregret.studies.request import Request
 from jaxregret.studies.traces import Signature
 
 MAIN_OUTPUT = ""  # the name of what every run gives: regret, epochs, visits and status. Each measure is another output.
-# How a trace starts that does not show all that is computed. What follows keeps apart the runs that may differ.
+# This prefix marks a trace that does not show all that is computed. The text after it tells apart runs that may differ.
 INCOMPLETE = "incomplete "
+CELLS = "cells"
 
 
 class Key(NamedTuple):
-    """Says which numbers one output of a run has, given its seed and its schedule.
+    """Identifies one output of a run. Runs with the same key, seed and schedule have the same numbers.
 
     Attributes:
         unit: what the recorded times count, "steps" or "episodes".
@@ -54,7 +55,7 @@ class Key(NamedTuple):
 
     @property
     def origin(self) -> "Key":
-        """What all outputs of a run share, whichever version of the code computed them."""
+        """The part of the key that all outputs of a run share, whichever version of the code computed them."""
         return Key(self.precision, self.unit, self.learner, self.env)
 
     @property
@@ -68,10 +69,10 @@ class Cell:
     """One learner in one environment, for any seeds.
 
     Attributes:
-        keys: those of its outputs by name, with the main output first.
+        keys: the key of each output by name, with the main output first.
         users_outputs: the names of the outputs that a user's own code takes part in.
         places: where its results go, as positions among the members of the learners and of the environments.
-        schedules: once they are chosen, the name of one for each seed of the request, or a single one for all.
+        schedules: the schedule's name for each seed of the request, or one name for all. It is empty until chosen.
     """
 
     learner: Member
@@ -96,6 +97,14 @@ class Cell:
     def code(self, outputs: tuple[str, ...]) -> Hashable:
         """The value for `Job.code`. JAX would otherwise keep the program that it compiled before a user's edit."""
         return tuple((self.keys[x].trace, self.keys[x].finish) for x in outputs if x in self.users_outputs) or None
+
+
+class StoredCell(NamedTuple):
+    """What a folder keeps of a cell, as JSON in the attribute `CELLS`. A seed with no schedule is not part of it."""
+
+    keys: dict[str, Key]
+    places: list[tuple[int, int]]
+    schedules: np.ndarray
 
 
 def cells_of(request: Request, *, traces_all: bool, call: str) -> list[Cell]:
@@ -143,7 +152,7 @@ def _cells_of(request: Request, traces_all: bool, call: str) -> list[Cell]:
 
 
 def code_attributes(request: Request, cells: list[Cell]) -> dict[str, str]:
-    """The attributes by which saved results show whether a user's code was edited between two studies."""
+    """The attributes of saved results that show whether a user's code was edited between two studies."""
     traces = {slot: x.keys[name].trace + x.keys[name].finish for x in cells for name, slot in trace_slots(x).items()}
     parts = collections.defaultdict[str, list[Any]](list)
     for dim in ("learner", "env"):
@@ -155,7 +164,7 @@ def code_attributes(request: Request, cells: list[Cell]) -> dict[str, str]:
 
 
 def without_code_of(dataset: xr.Dataset, labels: dict[str, list[str]]) -> xr.Dataset:
-    """A study whose `code_attributes` no longer speak of some learners and environments."""
+    """A copy of a study, with some learners and environments removed from its `code_attributes`."""
     traces, definitions = json_attribute(dataset, "traces"), json_attribute(dataset, "definitions")
     for position, (dim, gone) in enumerate(labels.items()):
         traces = {slot: x for slot, x in traces.items() if json.loads(slot)[position] not in gone}

@@ -18,33 +18,29 @@ from jaxregret.studies import migrations
 from jaxregret.studies.configuration import as_json
 from jaxregret.studies.datasets import has_leapt, unit_of
 from jaxregret.studies.grid import Grid
-from jaxregret.studies.keys import Cell, Key
-from jaxregret.studies.netcdf import content_digest, save
+from jaxregret.studies.keys import CELLS, Cell, Key, StoredCell
+from jaxregret.studies.netcdf import LABELS, content_digest, save
+from jaxregret.studies.parts import Piece
 from jaxregret.studies.request import Request
 from jaxregret.studies.results import Results
-from jaxregret.studies.reuse import Outdated
-from jaxregret.studies.stores import Folder
-
-_CELLS = "cells"  # the attribute with the keys, the places and the schedules of each cell
-
-_FILE = "cells/labels-{time}-{digest}.nc"  # a copy of a folder may lose the times of its files, so the name has it
+from jaxregret.studies.reuse import Outdated, outdated_in
 
 
 def with_cells(labels: xr.Dataset, cells: list[Cell]) -> xr.Dataset:
-    return labels.assign_attrs({_CELLS: as_json([(cell.keys, cell.places, cell.schedules) for cell in cells])})
+    return labels.assign_attrs({CELLS: as_json([StoredCell(x.keys, x.places, x.schedules) for x in cells])})
 
 
 def keep_labels(folder: Path, labels: xr.Dataset) -> Path:
-    """Makes the labels of a call the latest ones of a folder, and returns their file."""
-    file = folder / _FILE.format(time=time.time_ns(), digest=(digest := content_digest(labels)))
+    """Store the labels of a call as the newest ones in a folder, and return their file."""
+    file = folder / LABELS.format(time=time.time_ns(), digest=(digest := content_digest(labels)))
     with contextlib.suppress(OSError):  # the call then fails at its first part or at its table, and says why
-        same = next(folder.glob(_FILE.format(time="*", digest=digest)), None)
+        same = next(folder.glob(LABELS.format(time="*", digest=digest)), None)
         same.rename(file) if same else save(labels, file)
     return file
 
 
 def _stored_labels(folder: Path, but: Path | None) -> Iterator[tuple[Path, xr.Dataset]]:
-    for file in sorted(folder.glob(_FILE.format(time="*", digest="*")), reverse=True):
+    for file in sorted(folder.glob(LABELS.format(time="*", digest="*")), reverse=True):
         if file != but and (labels := migrations.read_if_sound(file)) is not None:
             yield file, labels
 
@@ -53,23 +49,22 @@ def remove_from_labels(folder: Path, outdated: list[Outdated], but: Path) -> Non
     """Takes the learners and environments that a call replaces out of the labels of the other calls."""
     for file, labels in _stored_labels(folder, but) if outdated else ():
         learners, envs = (Grid.of_results(labels, dim, str).member_at for dim in ("learner", "env"))
-        cells = json.loads(labels.attrs[_CELLS])
+        cells, removed = json.loads(labels.attrs[CELLS]), outdated_in(labels, outdated)
         for _, places, _ in cells:
-            places[:] = [
-                (i, j) for i, j in places if not any(x.has(learners[i].label, envs[j].label) for x in outdated)
-            ]
-        if (left := as_json([cell for cell in cells if cell[1]])) != labels.attrs[_CELLS]:
-            labels = labels.assign_attrs({_CELLS: left})
-            save(labels, folder / _FILE.format(time=file.stem.split("-")[1], digest=content_digest(labels)))
+            places[:] = [(i, j) for i, j in places if not any(x.has(learners[i].label, envs[j].label) for x in removed)]
+        if (left := as_json([cell for cell in cells if cell[1]])) != labels.attrs[CELLS]:
+            labels = labels.assign_attrs({CELLS: left})
+            save(labels, folder / LABELS.format(time=file.stem.split("-")[1], digest=content_digest(labels)))
             file.unlink(missing_ok=True)
 
 
 def derived_tables(folder: Path, but: Path | None = None) -> Iterator[xr.Dataset]:
-    """The table of each call that a folder has finished cells of, from the latest call on."""
-    return filter(None, (_table_of(labels, folder) for _, labels in _stored_labels(folder, but)))
+    """A table for each call that has finished cells in a folder, with the newest call first."""
+    headers: dict[Path, Piece | None] = {}
+    return filter(None, (_table_of(labels, folder, headers) for _, labels in _stored_labels(folder, but)))
 
 
-def _table_of(labels: xr.Dataset, path: Path) -> xr.Dataset | None:
+def _table_of(labels: xr.Dataset, path: Path, headers: dict[Path, Piece | None]) -> xr.Dataset | None:
     """The Dataset of a call, with the cells whose runs a folder has in full, or None if it has none.
 
     No learner is built and nothing is traced, so this needs none of a user's code.
@@ -78,14 +73,15 @@ def _table_of(labels: xr.Dataset, path: Path) -> xr.Dataset | None:
     clock = Clock(labels["t"].to_numpy(), unit_of(labels), has_leapt(labels))
     request = Request(envs, learners, labels["seed"].to_numpy(), clock, {})
     cells = []
-    for stored, places, schedules in json.loads(labels.attrs.pop(_CELLS)):
+    for stored, places, schedules in json.loads(labels.attrs.pop(CELLS)):
         learner, env = learners.member_at[places[0][0]], envs.member_at[places[0][1]]
-        keys = {name: Key(*key)._replace(learner=learner.settings) for name, key in stored.items()}
+        keys = {name: Key(*key)._replace(learner=learner.settings, env=env.settings) for name, key in stored.items()}
         cells.append(Cell(learner, env, keys, set(), places, np.array(schedules)))
-    (folder := Folder(path, migrations.part_renamer(request, None))).scan()
+    first, *others = {name for cell in cells for name in cell.schedules.tolist() if name} or [None]
+    (folder := migrations.MigratingFolder(path, request, None if others else first)).scan(headers)
     results = Results(request, cells, folder)
     results.take_stored()
-    # Of a cell that was cut short, the quickest runs would be a biased sample.
+    # A cell that was cut short is left out, since its finished runs are the quickest, and so a biased sample.
     if len(whole := results.whole_cells) < len(cells):
         (results := Results(request, whole, folder)).take_stored()
-    return results.dataset(labels) if whole else None
+    return migrations.as_first_stored(results.dataset(labels)) if whole else None

@@ -22,13 +22,13 @@ def versions() -> dict[str, str]:
 
 
 def joined_versions(sources: Iterable[Mapping[Any, Any]]) -> dict[str, str]:
-    """The attributes of results with several sources. Each is a list with commas, such as "0.10.2, 0.12.2"."""
+    """The versions in results that have several sources. Each is a list with commas, such as "0.10.2, 0.12.2"."""
     listed = list(sources)
     return {name: ", ".join(sorted({x for each in listed for x in each[name].split(", ")})) for name in _VERSIONS}
 
 
 def version_changes(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> str:
-    """Names in words what can have changed a trace or a random draw. It is empty if nothing can."""
+    """The changes of version, in words, that can alter a trace or a random draw."""
     names = {"jaxregret_version": "jaxregret", "jax_version": "jax", "sampler": "the sampler"}
     differing = (name for name in names if name in before and name in after and before[name] != after[name])
     return "; ".join(f"{names[name]} was {before[name]} and is {after[name]}" for name in differing)
@@ -43,7 +43,7 @@ def usable_cores() -> int:
 
 
 def memory_limit(proc: Path = Path("/proc/self")) -> float:
-    """The bytes of the machine, or of the container or cluster job if that has fewer, where the system says."""
+    """The bytes of memory of the machine, or of the container or cluster job if that has fewer."""
     limits = [math.inf]
     with contextlib.suppress(AttributeError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
@@ -55,7 +55,7 @@ def memory_limit(proc: Path = Path("/proc/self")) -> float:
 
 
 def _cgroup_files(proc: Path) -> Iterator[Path]:
-    """Those of the process's group and of every group above it. SLURM limits the job, some levels above the task."""
+    """The files with the memory limits of the process's control group and of all above it, where SLURM sets one."""
     lines = (line.split(":", 2) for line in (proc / "cgroup").read_text().splitlines())
     groups = {controller: PurePosixPath(group) for _, listed, group in lines for controller in listed.split(",")}
     for mount in (proc / "mountinfo").read_text().splitlines():

@@ -1,5 +1,7 @@
 """Joins saved studies along their seeds, learners, environments and grids."""
 
+import collections
+import itertools
 import json
 import math
 import os
@@ -15,19 +17,20 @@ from jaxregret.studies.configuration import as_json
 from jaxregret.studies.datasets import (
     HAS_RUN,
     OF_STOPPING,
+    families_in,
     has_run,
     json_attribute,
+    labels_ignoring,
     noting_learners,
     require_results,
     run_dims,
     schedule_coordinate,
-    schedules_in,
     with_gaps_as_nan,
     with_gaps_as_zeros,
 )
-from jaxregret.studies.grid import NO_MEMBER
+from jaxregret.studies.grid import FAMILIES, NO_MEMBER, families_attribute
 from jaxregret.studies.machine import joined_versions
-from jaxregret.studies.migrations import read_study, with_todays_mdps
+from jaxregret.studies.migrations import read_study, schedules_in, with_todays_mdps
 from jaxregret.studies.results import Column, with_schedule_coordinate
 from jaxregret.studies.reuse import differences, differences_in_cells, require_one_version
 
@@ -38,7 +41,7 @@ _PADDED, _ALL = ("state", "action"), xr.Variable((), True)
 
 
 def merge(studies: Iterable[xr.Dataset | str | os.PathLike[str]]) -> xr.Dataset:
-    """One study from several with other seeds, learners, environments or points of a grid, such as a cluster's jobs.
+    """Join studies that have different seeds, learners, environments or points of a grid, such as a cluster's jobs.
 
     Args:
         studies: Datasets, or the files or folders that hold them. They must have the same times and measures, and
@@ -61,7 +64,11 @@ def merge(studies: Iterable[xr.Dataset | str | os.PathLike[str]]) -> xr.Dataset:
 
 
 def join(datasets: Sequence[xr.Dataset], names: Sequence[str], *, is_strict: bool) -> xr.Dataset:
-    """One table with the runs of several. Unless it is strict, a later run replaces an earlier, and gaps are NaN."""
+    """One table with the runs of several studies.
+
+    A strict join refuses a run that occurs twice or not at all. Otherwise the later of two runs is kept, and a missing
+    run is NaN.
+    """
     datasets = with_todays_mdps([with_gaps_as_zeros(each) for each in datasets], names)
     datasets = _with_common_answers(_with_common_readings(_with_common_dims(datasets)))
 
@@ -104,7 +111,7 @@ def join(datasets: Sequence[xr.Dataset], names: Sequence[str], *, is_strict: boo
         _refuse_gaps(labels, (exists | (coords["learner_config"] == NO_MEMBER)).set_dims(sizes).to_numpy())
     if (merged["env_config"] == NO_MEMBER).any():
         raise ValueError("the studies leave a gap in a grid of environments")
-    # Each is compared with the whole, since all pairs of a hundred studies would take a minute.
+    # Each study is compared with the joined labels, since all pairs of a hundred studies would take a minute.
     for one in (number for number, each in enumerate(datasets) if differences_in_cells(each, merged)):
         require_alike(one, range(one + 1, len(datasets)))
     require_one_version(list(zip(names, datasets, strict=True)))
@@ -122,17 +129,26 @@ def _joined_attributes(datasets: Sequence[xr.Dataset]) -> dict[str, Any]:
     for name in ("traces", "definitions"):
         if union := {slot: digest for each in datasets for slot, digest in json_attribute(each, name).items()}:
             attributes[name] = json.dumps(union, sort_keys=True)
+    families = collections.defaultdict[str, dict](dict)
+    for dim, recorded in (item for each in datasets for item in json_attribute(each, FAMILIES).items()):
+        families[dim] |= recorded
+    # A selection still records the labels that it has left out, so a study that has a label overrules it.
+    for dim, each in itertools.product(families, datasets):
+        families[dim] |= families_in(each, dim)
+    attributes |= families_attribute(families)
     return attributes | warnings_attribute(json_attribute(each, "warnings") for each in datasets)
 
 
 def _over_whole_grid(table: xr.Dataset) -> xr.Dataset:
-    """Repeats the runs of a learner that ignores a parameter at the values that only other studies have."""
+    """Copy the runs of a learner that ignores a parameter to the values of it that only other studies had."""
     for dim in (dim for dim in table["learner_config"].dims if dim != "learner" and "learner" in table.dims):
         rows = table["learner_config"].transpose("learner", dim, ...).to_numpy()
         sources = np.tile(np.arange(table.sizes[dim]), (len(rows), 1))
-        for source, row in zip(sources, rows.reshape(*sources.shape, -1), strict=True):
+        # One point cannot show that a learner ignores the parameter, so the study must have recorded it.
+        fewest_points = np.where(table["learner"].isin(labels_ignoring(table, "learner", dim)), 1, 2)
+        for fewest, source, row in zip(fewest_points, sources, rows.reshape(*sources.shape, -1), strict=True):
             is_held = (row != NO_MEMBER).any(1)
-            if is_held.sum() > 1 and (row[is_held] == row[is_held][0]).all():
+            if is_held.sum() >= fewest and (row[is_held] == row[is_held][0]).all():
                 source[~is_held] = is_held.argmax()
         if (sources != np.arange(table.sizes[dim])).any():
             picks = {"learner": xr.Variable("learner", range(len(rows))), dim: xr.Variable(("learner", dim), sources)}
@@ -147,12 +163,12 @@ def _with_common_dims(datasets: Sequence[xr.Dataset]) -> list[xr.Dataset]:
         if dim == "seed" or not all(dim in each.coords and each[dim].equals(datasets[0][dim]) for each in datasets):
             along = {name for each in datasets for name, values in each.variables.items() if dim in values.dims}
             along |= {*_NOT_BY_SEED.get(dim, ()), *(name for name in datasets[0] if name != "gain")}
-            datasets = [_expanded(each, dim, along) for each in datasets]
+            datasets = [_with_dim(each, dim, along) for each in datasets]
     return list(datasets)
 
 
 def _with_common_readings(datasets: list[xr.Dataset]) -> list[xr.Dataset]:
-    """What only some settings record, such as `episodes`, is 0 in the others, as it is within one study."""
+    """Give all studies the variables that only some settings record, such as `episodes`. One study also has 0 there."""
     records = [json_attribute(each, "measures") for each in datasets]
     readings = {
         name: (measure, each[name].dtype)
@@ -174,7 +190,7 @@ def _with_common_readings(datasets: list[xr.Dataset]) -> list[xr.Dataset]:
 
 
 def _with_common_answers(datasets: list[xr.Dataset]) -> list[xr.Dataset]:
-    """What only a learner that stops records is NaN for the others, as it is within one study."""
+    """Give all studies the variables that only a learner that stops records. One study also has NaN there."""
     records = [json_attribute(each, "measures") for each in datasets]
     source = next((x for x in records if x.get("stopping_time", {}).get("type") == "StoppingTime"), {})
     of_stopping = {name: source[name] for name in ("answer", "stopping_time") if source}
@@ -190,7 +206,7 @@ def _with_common_answers(datasets: list[xr.Dataset]) -> list[xr.Dataset]:
     return list(map(completed, datasets, records)) if source else datasets
 
 
-def _expanded(dataset: xr.Dataset, dim: str, along: set[Any]) -> xr.Dataset:
+def _with_dim(dataset: xr.Dataset, dim: str, along: set[Any]) -> xr.Dataset:
     if dim in dataset.dims or dim not in dataset.coords:
         return dataset
     expanded = {

@@ -17,6 +17,7 @@ from jaxregret.studies.configuration import as_json, digest
 
 FORMAT_VERSION = 4
 STUDY_FILE, DRAFT_PREFIX = "study.nc", ".saving-"
+LABELS = "cells/labels-{time}-{digest}.nc"  # a copy of a folder may lose the times of its files, so the name has it
 _FORMAT_ATTRIBUTE, DIGEST_ATTRIBUTE = "jaxregret_format", "jaxregret_digest"
 _OTHER_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".toml", ".tex", ".npy", ".npz", ".pkl", ".parquet")
 
@@ -61,7 +62,7 @@ def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
 
 @contextlib.contextmanager
 def written_whole(path: Path) -> Iterator[io.BufferedRandom]:
-    """Gives a draft to write, which takes the name `path` once it is whole. It then survives a power cut."""
+    """Open a draft, which is renamed to `path` once it is complete and on the disk, so that it survives a power cut."""
     draft = path.with_name(DRAFT_PREFIX + uuid.uuid4().hex)
     try:
         with draft.open("w+b") as file:
@@ -83,7 +84,7 @@ def sync_folder(path: Path) -> None:
 
 
 class _FileThatFailsLate(io.RawIOBase):
-    """Goes on in memory once a write fails, and keeps the error: a full disk can make HDF5 crash the process."""
+    """A file that continues in memory once a write fails, and keeps the error, since a full disk can crash HDF5."""
 
     def __init__(self, file: Any) -> None:
         self.file = file

@@ -1,4 +1,4 @@
-"""A part holds some seeds of one cell, finished or under way. It is what a batch gives, and what a store keeps."""
+"""A part holds some seeds of one cell, finished or under way. A batch produces one, and a store keeps it."""
 
 import dataclasses
 import functools
@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxregret.studies.keys import MAIN_OUTPUT, Key
 
-# The kinds of arrays. A finished part has results, and one that can go on has a state and the readings so far.
-# Readings that are the results are not kept twice.
+# A part has up to three kinds of arrays. A finished part has results. A part that can be continued has the state of its
+# runs, and their readings at the recorded times so far. Readings that equal the results are not stored twice.
 RESULTS, READINGS, STATE = "results", "readings", "state"
 CURVES = ("regret", "gap_regret", "epochs")
 MAIN_RESULTS = (*CURVES, "status", "visits", "gain")
 
-# An array goes by the name of its output, its kind, and the rest of its variable's name. Its first axis is the seeds'.
+# An array is named by its output, its kind, and the suffix of its variable's name. Its first axis runs over the seeds.
 ArrayName = tuple[str, str, str]
 Arrays = dict[ArrayName, np.ndarray]
 
@@ -24,11 +24,11 @@ class Part:
     """Describes a part, without its arrays.
 
     Attributes:
-        keys: those of the main output and of the measures that were computed with it, by name.
-        names: those of the learner and the environment in the request that it was computed for.
-        time: how far its runs have come.
+        keys: the key of the main output and of each measure that was computed with it, by name.
+        names: the names of the learner and the environment in the request that it was computed for.
+        time: the step or episode that its runs have reached.
         times: all the recorded times of that request, which end at its horizon.
-        warnings: those about its environment at that horizon, or None if it has no record of them.
+        warnings: the warnings about its environment at that horizon, or None if they were not recorded.
     """
 
     keys: dict[str, Key]
@@ -58,14 +58,14 @@ Piece = tuple[Part, Arrays]
 
 
 def concatenated(pieces: Sequence[Piece]) -> Piece:
-    """One part from some that differ only in their seeds."""
+    """Join parts that differ only in their seeds."""
     parts, arrays = zip(*pieces, strict=True)
     joined = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
     return dataclasses.replace(parts[0], seeds=np.concatenate([part.seeds for part in parts])), joined
 
 
 def is_among(seeds: np.ndarray, parts: Sequence[Part]) -> np.ndarray:
-    """Which of some seeds one of the parts has."""
+    """For each seed, whether one of the parts has it."""
     return np.isin(seeds, np.concatenate([np.arange(0), *(part.seeds for part in parts)]))
 
 
@@ -78,7 +78,7 @@ def results_at(part: Part, arrays: Arrays, output: str, times: np.ndarray) -> di
 
 
 def states_at(part: Part, arrays: Arrays, output: str, times: np.ndarray, runs: np.ndarray) -> dict[str, dict]:
-    """What some runs need to go on with one output, by kind: their state, and their readings at some past times."""
+    """The state of some runs and their readings at some past times, which they need to continue one output."""
     readings, rows = _of_kind(arrays, output, READINGS), np.searchsorted(part.times, times)
     if part.is_finished and not part.keys[output].finish:
         results = _of_kind(arrays, output, RESULTS)

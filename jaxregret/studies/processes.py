@@ -1,4 +1,4 @@
-"""Lets the processes of `jax.distributed` share a study. A single process passes through every function unhindered.
+"""Lets the processes of `jax.distributed` share a study. In a single process no function waits.
 
 They talk through the coordinator, and not through a collective: one of those gives up on a slow host after 30 minutes,
 and needs the same number of devices on every host.
@@ -35,7 +35,7 @@ def is_needed_elsewhere(*, by_all: bool) -> bool:
 
 
 def share(seeds: int, cell: int) -> np.ndarray:
-    """[seeds] which ones of a cell this process runs. They are dealt round, so that any that are added spread too."""
+    """[seeds] whether this process runs each seed of a cell. Processes take turns, so added seeds are spread too."""
     return (np.arange(seeds) + cell) % jax.process_count() == jax.process_index()
 
 
@@ -64,7 +64,7 @@ def together() -> Iterator[None]:
 
 
 def from_first(compute: Callable[[], Any]) -> Any:
-    """What the first process computes. Another may have another compiler, or see the folder late."""
+    """Compute a value in the first process, and give it to all. Others may see another compiler, or an older folder."""
     return exchange(compute() if is_first() else None)[0]
 
 

@@ -28,7 +28,7 @@ _OBJECTS_PER_COLLECTION = 200_000
 
 @contextlib.contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """Tracing makes millions of objects that stay alive. Python would spend a sixth of the time searching them."""
+    """Collect garbage less often. Python would spend a sixth of the time searching the objects that tracing makes."""
     before = gc.get_threshold()
     gc.set_threshold(before[0] and max(before[0], _OBJECTS_PER_COLLECTION))
     try:
@@ -61,7 +61,7 @@ class Programs:
             yield
 
     def by_rule(self, cell: Cell) -> Schedule:
-        """The schedule of a cell that has no record."""
+        """The schedule of a cell that has no stored or recorded one."""
         return self._for_cell(self.asked, cell)
 
     def compile(self, tasks: list[Task]) -> dict[Task, UnsupportedError]:
@@ -90,7 +90,7 @@ class Programs:
         return self._made["runner", self._program(task)]
 
     def job(self, task: Task, keys: np.ndarray) -> tuple[Job, Any]:
-        """What the runs of a batch share, and what each has of its own."""
+        """The job that the runs of a batch share and, for fresh MDPs, each run's own environment and measures."""
         job, env = self._bare_job(task.cell, task.outputs), task.cell.env
         if isinstance(env.value, Fresh):
             return job, self.runner(task)[0].draw(env.value, job.code, job.measures, keys)
@@ -103,7 +103,7 @@ class Programs:
         return job.replace(environment=environment, measures=measures), None
 
     def warnings(self, env: Member, solved: Any = None) -> list[str]:
-        """The warnings about an environment, which is solved for them unless that is done."""
+        """The warnings about an environment. It is solved first, unless `solved` is given."""
 
         def found() -> list[str]:
             with self.settings():
@@ -119,7 +119,7 @@ class Programs:
         return self._made[name]
 
     def _start_compiling(self, task: Task, pool: concurrent.futures.Executor) -> list[concurrent.futures.Future]:
-        """Tracing cannot be shared among cores, so it is done here."""
+        """Trace a task in this thread, since tracing cannot use several cores, and compile its programs in the pool."""
         job, env = self._bare_job(task.cell, task.outputs), task.cell.env.value
 
         def in_thread(function: Callable[..., Any], *arguments: Any) -> None:
@@ -144,7 +144,7 @@ class Programs:
             return [failed]
 
     def _schedule(self, task: Task) -> Schedule:
-        """A task's schedule never gives way by itself, so that a part's record is what really ran."""
+        """The schedule of a task. It may not fall back to another, so that a part records the one that really ran."""
         if (schedule := self.by_rule(task.cell)).name != task.schedule:
             schedule = self._for_cell(task.schedule, task.cell)
         if schedule.name != task.schedule:

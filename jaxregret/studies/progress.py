@@ -15,7 +15,7 @@ SECONDS_BEFORE_ESTIMATE = 0.5  # the first calls are so short that their overhea
 
 
 class Progress:
-    """Names the schedules, and says "compiling" until the first steps. Its estimate leaves out that wait."""
+    """A progress bar that names the schedules. It says "compiling" until the first steps, and times only those."""
 
     def __init__(self, schedules: Iterable[str], steps: int, unit: str = "step", *, is_shown: bool) -> None:
         self.names, self.steps, self.is_shown = " and ".join(sorted(set(schedules))), steps, is_shown

@@ -18,9 +18,9 @@ from jaxregret.settings.average import as_setting
 from jaxregret.settings.setting import Problem
 from jaxregret.studies.cautions import warn
 from jaxregret.studies.configuration import as_json, from_json
-from jaxregret.studies.datasets import has_leapt, require_results, schedule_coordinate, schedules_in, unit_of
+from jaxregret.studies.datasets import has_leapt, require_results, unit_of
 from jaxregret.studies.families import Fresh, Varied
-from jaxregret.studies.grid import Grid, refuse_repeats
+from jaxregret.studies.grid import Grid, families_attribute, refuse_repeats
 from jaxregret.studies.machine import joined_versions, memory_limit, precision, versions
 
 Env: TypeAlias = Problem | Fresh | Varied
@@ -42,8 +42,7 @@ class Request:
 
     Attributes:
         counts_times: whether the user gave only the number of times.
-        recorded: for one that runs results again, their seeds and their schedules. Those go over [members of learners,
-            members of envs, seeds], with a last axis of length 1 if all seeds are alike.
+        repeated: the coordinates and attributes of the results that this request runs again, if it does.
     """
 
     envs: Grid
@@ -52,7 +51,7 @@ class Request:
     clock: Clock
     measures: dict[str, Measure]
     counts_times: bool = False
-    recorded: tuple[np.ndarray, np.ndarray] | None = None
+    repeated: xr.Dataset | None = None
 
     @classmethod
     def of(
@@ -73,7 +72,13 @@ class Request:
             learners = [member.value for member in request.learners.distinct]
             measures = with_answers(measures, request.examples, learners, clock.unit)
         request = dataclasses.replace(request, measures=measures, counts_times=np.ndim(times) == 0)
-        names = [*NAMES_IN_USE, *request._episode, *request.envs.axes, *request.learners.axes, *request.measures]
+        names = [
+            *NAMES_IN_USE,
+            *request._episode_coordinate,
+            *request.envs.axes,
+            *request.learners.axes,
+            *request.measures,
+        ]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two things in the study are named {name!r}: rename a grid's argument or a measure")
@@ -92,7 +97,7 @@ class Request:
             grids = Grid.of_results(dataset, "env"), Grid.of_results(dataset, "learner")
             measures = from_json(dataset.attrs["measures"])
             request = cls._in_precision(*grids, its_seeds if seeds is None else seeds, clock, measures)
-        return dataclasses.replace(request, recorded=(its_seeds, request._schedules_in(dataset)))
+        return dataclasses.replace(request, repeated=dataset.drop_vars(dataset.data_vars))
 
     @classmethod
     def _in_precision(cls, envs: Grid, learners: Grid, seeds: Any, clock: Clock, measures: dict) -> "Request":
@@ -101,12 +106,6 @@ class Request:
         request.refuse_unless_it_fits(runs := _number_of_seeds(seeds))
         is_count = not isinstance(seeds, range) and np.ndim(seeds) == 0
         return dataclasses.replace(request, seeds=_seed_numbers(np.arange(runs) if is_count else seeds))
-
-    def _schedules_in(self, dataset: xr.Dataset) -> np.ndarray:
-        sizes = dict(zip(self.learners.dims + self.envs.dims, self.learners.shape + self.envs.shape, strict=True))
-        is_by_seed = (name := schedule_coordinate(dataset)) and "seed" in dataset[name].dims
-        schedules = schedules_in(dataset, sizes | {"seed": dataset.sizes["seed"] if is_by_seed else 1})
-        return schedules.to_numpy().reshape(len(self.learners.members), len(self.envs.members), -1)
 
     @property
     def times(self) -> np.ndarray:
@@ -123,8 +122,8 @@ class Request:
         return [env.example if isinstance(env, Fresh) else env for env in self.envs.members]
 
     @property
-    def _episode(self) -> dict[str, Any]:
-        """Where steps fill episodes, the coordinate t / H. It is NaN where their number differs from run to run."""
+    def _episode_coordinate(self) -> dict[str, Any]:
+        """The coordinate `episode`, t / H, for a study of episodes that counts steps. It is NaN if lengths vary."""
         if not isinstance(self.measures.get("episodes"), Reading):
             return {}
         lengths = [x.length if x.length and x.terminal is None else np.nan for x in map(as_setting, self.examples)]
@@ -136,17 +135,24 @@ class Request:
             name: (self.envs.dims, np.reshape([getattr(mdp, name) for mdp in self.examples], self.envs.shape))
             for name in ("num_states", "num_actions")
         }
-        coords = self.learners.coords | self.envs.coords | sizes | self._episode | {"seed": self.seeds, "t": self.times}
+        coords = (
+            self.learners.coords
+            | self.envs.coords
+            | sizes
+            | self._episode_coordinate
+            | {"seed": self.seeds, "t": self.times}
+        )
         for dim in ("state", "action"):
             labels = {getattr(mdp, f"{dim}_labels") for mdp in self.examples}
             coords |= {dim: list(*labels)} if len(labels) == 1 and None not in labels else {}
         attrs = {"horizon": self.horizon, "measures": as_json(self.measures), **joined_versions([versions()])}
         attrs |= {"precision": precision()} | ({"leap": 1} if self.clock.leap else {})
         attrs |= {} if self.clock.unit == "steps" else {"time_unit": self.clock.unit}
+        attrs |= families_attribute({grid.dim: grid.families for grid in (self.learners, self.envs) if grid.axes})
         return xr.Dataset(coords=coords, attrs=attrs)
 
     def refuse_unless_it_fits(self, seeds: int, numbers: int = 0) -> None:
-        """Refuses results that exceed the memory. Unless a run's `numbers` are known, a measure has one each time."""
+        """Refuse results that exceed the memory. Unless a run's `numbers` are given, each measure is a scalar."""
         if not numbers:
             pairs = max(mdp.num_states for mdp in self.examples) * max(mdp.num_actions for mdp in self.examples)
             numbers = (3 + len(self.measures)) * len(self.times) + pairs + 2
@@ -160,7 +166,7 @@ class Request:
 
 
 def is_storable(name: str) -> bool:
-    """netCDF takes a slash for a group and a dot for the current one."""
+    """Whether netCDF can store a name. It reads a slash as a group, and a dot as the current group."""
     return name.isprintable() and "/" not in name and bool(name.strip(". "))
 
 

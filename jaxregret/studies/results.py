@@ -23,7 +23,7 @@ from jaxregret.studies.stores import Store
 class Column:
     """One variable of a table of runs, filled piece by piece. Floats are padded with NaN, and integers with 0.
 
-    Its first axes are those of `sizes`, which tell runs apart. The rest grow with the largest piece.
+    Its first axes are those of `sizes`, which tell runs apart. The other axes grow to fit the largest piece.
     """
 
     def __init__(self, sizes: Mapping[Any, int], like: np.ndarray, own_axes: int) -> None:
@@ -47,7 +47,7 @@ def _padding(values: np.ndarray) -> float | str:
 
 
 def with_schedule_coordinate(dataset: xr.Dataset, numbers: xr.Variable) -> xr.Dataset:
-    """Records each run's schedule, given its position in `NAMES`. It goes by seed only if some cell's seeds differ."""
+    """Record each run's schedule, given as a position in `NAMES`. The coordinate has seeds only if they differ."""
     if (numbers == (first := numbers.isel(seed=0))).all():
         numbers = first
     name = SCHEDULE_COORDINATES["schedule" not in dataset.variables]
@@ -55,10 +55,10 @@ def with_schedule_coordinate(dataset: xr.Dataset, numbers: xr.Variable) -> xr.Da
 
 
 class Results:
-    """The results of some cells of a request. They take parts in any order, from a store or fresh from a batch.
+    """Collects the results of some cells from their parts, which may come in any order, from a store or a batch.
 
     Attributes:
-        warnings: those that the parts record, by the digest of the environment.
+        warnings: the warnings that the parts record, by the digest of the environment.
     """
 
     def __init__(self, request: Request, cells: list[Cell], store: Store) -> None:
@@ -66,7 +66,7 @@ class Results:
         grids = request.learners, request.envs
         sizes = {dim: size for grid in grids for dim, size in zip(grid.dims, grid.shape, strict=True)}
         self.sizes = {"learner": 0, "env": 0} | sizes | {"seed": len(request.seeds)}
-        self.is_done = {(cell, name): np.zeros(len(request.seeds), bool) for cell in cells for name in cell.keys}
+        self.is_done = {(x, name): np.resize(x.schedules == "", len(request.seeds)) for x in cells for name in x.keys}
         self.schedules = Column(self.sizes, np.zeros((), np.int8), 0)
         self.columns: dict[str, tuple[str, Column]] = {}  # each with the output that it belongs to
         self.warnings: dict[str, list[str]] = {}
@@ -88,7 +88,7 @@ class Results:
             self.take(part)
 
     def take(self, part: Part, arrays: Arrays | None = None) -> None:
-        """Takes from a part whatever the results lack. Without its arrays, it reads them from the store if need be."""
+        """Copy from a part the results that are still missing. Arrays that are not given are read from the store."""
         found = np.minimum(np.searchsorted(self._sorted_seeds, part.seeds), len(self.order) - 1)
         rows, is_asked = self.order[found], self._sorted_seeds[found] == part.seeds
         for cell in self._by_origin.get(part.origin, ()):
@@ -124,7 +124,7 @@ class Results:
         return column
 
     def dataset(self, labels: xr.Dataset) -> xr.Dataset:
-        """The labels of the request with these results, and with the warnings that the parts record."""
+        """The Dataset of these results, with the given labels and the warnings that the parts record."""
         if not self.is_whole:
             raise RuntimeError("some runs of the study are missing: a bug in jaxregret")
         of_envs = {env: {OF_ENV: texts} for env, texts in self.warnings.items()}
@@ -137,7 +137,7 @@ class Results:
             values = self.columns[name][1].values
             dataset[name] = (*self.sizes, *self._own_dims(name, values.shape[len(self.sizes) :])), values
         is_fresh = any(is_of_fresh(env.configuration) for env in self.request.envs.distinct)
-        gain = dataset["gain"].variable.reduce(np.fmax.reduce, self.request.learners.dims)  # it skips gaps
+        gain = dataset["gain"].variable.reduce(np.fmax.reduce, self.request.learners.dims)  # fmax skips gaps
         dataset = dataset.assign(gain=gain if is_fresh else gain.isel(seed=0))
         schedules = xr.Variable(list(self.sizes), self.schedules.values)  # 0 is "auto", which no run has
         return noting_learners(with_gaps_as_nan(with_schedule_coordinate(dataset, schedules), schedules > 0))

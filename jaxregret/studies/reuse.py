@@ -1,11 +1,12 @@
 """Decides whether a stored run is reused. No other file does.
 
-The results of a part serve a request if its key, its schedule, its horizon and its recorded times are those asked for.
-Its states serve if the same program saved them, at no later time. What no part serves becomes a task.
+A request reuses the results of a part if the key, the schedule, the horizon and the recorded times are those that it
+asks for. It continues from the part's states if the same program saved them, at or before the horizon. The runs that
+are left become tasks.
 
-A part that has the names of a cell, but other settings or code, is outdated: the study is refused unless it may be
-replaced. Where only the trace differs, the cause may be a new version of jax or of jaxregret, and no edit. Some of the
-runs are then repeated, and the part serves if they come out the same.
+A part is outdated if it has the names of a cell, but other settings or code. The study is then refused, unless the user
+allows the part to be replaced. If only the trace differs, the cause may be a new version of jax or of jaxregret, and
+not an edit. A few of the runs are then repeated, and the part is reused if they come out the same.
 
 Saved studies hold their keys as coordinates and attributes, and `covers` and `differences` compare those.
 """
@@ -23,10 +24,11 @@ import xarray as xr
 
 from jaxregret.studies.cautions import warn
 from jaxregret.studies.configuration import as_json, settings_digest
-from jaxregret.studies.datasets import CONFIGURATIONS, cells_in, json_attribute, unit_of
-from jaxregret.studies.grid import NO_MEMBER
+from jaxregret.studies.datasets import CONFIGURATIONS, cells_in, families_in, json_attribute, unit_of
+from jaxregret.studies.grid import NO_MEMBER, Grid
 from jaxregret.studies.keys import MAIN_OUTPUT, Cell
 from jaxregret.studies.machine import precision, version_changes, versions
+from jaxregret.studies.migrations import has_bytecode_digest
 from jaxregret.studies.parts import RESULTS, Arrays, Part, is_among, results_at
 from jaxregret.studies.request import Request
 from jaxregret.studies.stores import Folder, Store
@@ -40,9 +42,9 @@ class Task:
     """Some seeds of a cell to run to the horizon.
 
     Attributes:
-        outputs: the names of those to compute, with the main output first.
-        time: where the saved states stand, or 0.
-        saved: for each output the parts with those states, each with the name that it has for the output.
+        outputs: the names of the outputs to compute, with the main output first.
+        time: the time at which the saved states were taken, or 0 if the runs start afresh.
+        saved: for each output, the parts with those states. Each maps to the name that it uses for the output.
     """
 
     cell: Cell
@@ -54,8 +56,10 @@ class Task:
 
 
 def served_outputs(store: Store, request: Request, cell: Cell, part: Part) -> dict[str, str]:
-    """The outputs of a cell whose results a part has, each with the name that the part has for it."""
-    names = {name: _name_in(part, store, cell, name) for name in cell.keys if _fits(part, request, cell, name)}
+    """The outputs of a cell that a part has results for. Each maps to the name that the part uses for it."""
+    names = {
+        name: _name_in(part, store, cell, name) for name in cell.keys if _has_results_for(part, request, cell, name)
+    }
     return {name: its_name for name, its_name in names.items() if its_name is not None}
 
 
@@ -64,20 +68,20 @@ def _name_in(part: Part, store: Store, cell: Cell, name: str) -> str | None:
     return next((x for x, held in part.keys.items() if held == key or (held, key) in store.repeats), None)
 
 
-def _fits(part: Part, request: Request, cell: Cell, name: str) -> bool:
+def _has_results_for(part: Part, request: Request, cell: Cell, name: str) -> bool:
     """Whether a part is finished at the horizon and the times asked for, under one of the cell's schedules."""
     has_times = np.array_equal(part.times, request.times) if cell.keys[name].finish else _has_times(part, request)
     return part.is_finished and part.time == request.horizon and has_times and part.schedule in cell.schedules
 
 
 def _has_times(part: Part, request: Request) -> bool:
-    """Whether it has each wanted time that its runs have passed, and no other if runs depend on their times."""
+    """Whether a part has recorded every wanted time so far. Runs that leap must also have recorded no other time."""
     wanted, recorded = request.times[request.times <= part.time], part.times[part.times <= part.time]
     return np.array_equal(wanted, recorded) if request.clock.depends_on_times else bool(np.isin(wanted, recorded).all())
 
 
 def _states_for(parts: list[Part], request: Request, cell: Cell, name: str) -> dict[Part, str]:
-    """The parts that an output can go on from. A state means something only to the very program that saved it."""
+    """The parts from which an output can be continued. Only the program that saved a state can read it."""
     return {
         part: its_name
         for part in parts
@@ -112,26 +116,24 @@ def missing_tasks(store: Store, request: Request, cell: Cell, is_ours: Any = Tru
 
 
 def reuse_in_words(folder: Folder, request: Request, cells: list[Cell]) -> Iterator[str]:
-    """Says how much is reused, and why any runs that the folder has start again."""
+    """Lines that say how many runs are reused, and why any stored runs must start again."""
     tasks = [task for cell in cells for task in missing_tasks(folder, request, cell)]
     runs, more = len(cells) * len(request.seeds), sum(len(task.seeds) for task in tasks if task.time)
     if (reused := runs - sum(len(task.seeds) for task in tasks)) or more:
         done = sum(task.time * len(task.seeds) for task in tasks)
-        and_states = f", and {done:,} of the {more * request.horizon:,} {request.clock.unit} of {more:,} more" * bool(
-            more
-        )
-        yield f"Reusing {reused:,} of {runs:,} runs from {folder.path}{and_states}"
+        continued = f", and {done:,} of the {more * request.horizon:,} {request.clock.unit} of {more:,} more"
+        yield f"Reusing {reused:,} of {runs:,} runs from {folder.path}{continued if more else ''}"
     again = collections.Counter[str]()
     for task in (task for task in tasks if not task.time):
         seeds = task.seeds
         for part in sorted(folder.parts(task.cell.origin), key=lambda part: -part.time):
             is_in = np.isin(seeds, part.seeds)
-            again[_why_not(part, request, task)] += int(is_in.sum())
+            again[_reason_to_restart(part, request, task)] += int(is_in.sum())
             seeds = seeds[~is_in]
     yield from (f"{count:,} runs start again from step 0, since {why}" for why, count in again.items() if count)
 
 
-def _why_not(part: Part, request: Request, task: Task) -> str:
+def _reason_to_restart(part: Part, request: Request, task: Task) -> str:
     if part.schedule != task.schedule:
         return f'they ran under the schedule "{part.schedule}"'
     if not _has_times(part, request):
@@ -148,8 +150,8 @@ def _why_not(part: Part, request: Request, task: Task) -> str:
 
 
 def own_parts(store: Store, cells: list[Cell]) -> dict[Cell, list[Part]]:
-    """For each cell, the parts that hold its runs or may turn out to."""
-    claimed = _claimed(store, cells)
+    """For each cell, the parts that hold its runs, and those that do so if a few of their runs repeat."""
+    claimed = _parts_with_matching_keys(store, cells)
 
     def may_hold(part: Part, cell: Cell) -> bool:
         is_open = part not in claimed and not _is_edit(part, cell, MAIN_OUTPUT)
@@ -158,7 +160,7 @@ def own_parts(store: Store, cells: list[Cell]) -> dict[Cell, list[Part]]:
     return {cell: [part for part in store.parts(cell.origin) if may_hold(part, cell)] for cell in cells}
 
 
-def _claimed(store: Store, cells: list[Cell]) -> set[Part]:
+def _parts_with_matching_keys(store: Store, cells: list[Cell]) -> set[Part]:
     return {x for cell in cells for x in store.parts(cell.origin) if _name_in(x, store, cell, MAIN_OUTPUT) is not None}
 
 
@@ -169,10 +171,11 @@ def _is_edit(part: Part, cell: Cell, name: str) -> bool:
 
 
 class Outdated(NamedTuple):
-    """A learner or an environment that leaves the folder's tables, with the parts that go with it.
+    """A learner or an environment that is to be removed from a folder's tables, with the parts to delete.
 
     Attributes:
-        only_in: the label of the one environment in which a learner leaves, or None for all of them.
+        only_in: the label of the one environment from which a learner is removed, or None for all of them.
+        settings: the digest of the settings that are replaced, if other settings are the cause.
     """
 
     dim: str
@@ -180,6 +183,7 @@ class Outdated(NamedTuple):
     parts: list[Part]
     reason: str = ""
     only_in: str | None = None
+    settings: str | None = None
 
     @classmethod
     def of(cls, cell: Cell, parts: list[Part], reason: str = "") -> "Outdated":
@@ -187,11 +191,26 @@ class Outdated(NamedTuple):
         return cls(dim, getattr(cell, dim).label, parts, reason.format(repr(getattr(cell, dim).name)))
 
     def has(self, learner: str, env: str) -> bool:
-        """Whether the runs with these labels are among those that leave."""
+        """Whether the runs with these labels are among those to remove."""
         return self.label == (learner if self.dim == "learner" else env) and self.only_in in (None, env)
 
 
-def _refused_unless(
+def outdated_in(table: xr.Dataset, outdated: list[Outdated]) -> list[Outdated]:
+    """The learners and environments to remove from one table. Another family under the same label stays."""
+    found = []
+    for dim in dict.fromkeys(each.dim for each in outdated):
+        families, members = families_in(table, dim), _labelled_settings(table, dim)
+        for each in (each for each in outdated if each.dim == dim):
+            is_other = each.settings and each.label in families and (each.label, each.settings) not in members
+            found += [] if is_other else [each]
+    return found
+
+
+def _labelled_settings(table: xr.Dataset, dim: str) -> set[tuple[str, str]]:
+    return {(member.label, member.settings) for member in Grid.of_results(table, dim, str).distinct}
+
+
+def _refuse_unless(
     overwrite: bool, folder: Folder, outdated: list[Outdated], advice: str = "Give what is new a label of its own"
 ) -> list[Outdated]:
     if not overwrite and (reasons := list(dict.fromkeys(each.reason for each in outdated if each.parts))):
@@ -208,25 +227,25 @@ def changed_parts(folder: Folder, request: Request, cells: list[Cell], *, overwr
     outdated = []
     for index, grid in enumerate((request.learners, request.envs)):
         wanted, held = {x.settings for x in grid.distinct}, {getattr(x.origin, grid.dim) for x in folder.files}
-        # One that the folder has under another name is not new. Asking for fewer shifts a default label, like mdp[0].
+        # A member that the folder has under another name is not new: a default label such as mdp[0] can shift.
         new = {member.name: member for member in grid.distinct if member.settings not in held}
         for part in folder.files:
-            if (member := new.get(part.names[index])) and getattr(part.origin, grid.dim) not in wanted:
+            if (member := new.get(part.names[index])) and (replaced := getattr(part.origin, grid.dim)) not in wanted:
                 reason = (
                     f"the MDP {member.name!r} differs" if index else f"the learner {member.name!r} has other settings"
                 )
                 hint = _sampler_hint(part.versions, versions()) * index
                 if part.origin.precision != precision():
                     hint = f" (its runs are in {part.origin.precision}, and these in {precision()}; leaps need float64)"
-                outdated.append(Outdated(grid.dim, member.label, [part], reason + hint))
-    claimed = _claimed(folder, cells)
+                outdated.append(Outdated(grid.dim, member.label, [part], reason + hint, None, replaced))
+    claimed = _parts_with_matching_keys(folder, cells)
     for cell in cells:
         namesakes = [part for part in folder.parts(cell.origin) if part not in claimed and part.names == cell.names]
         if edited := [part for part in namesakes if _is_edit(part, cell, MAIN_OUTPUT)]:
             outdated.append(
                 Outdated.of(cell, edited, "the code of {}, or something that it calls or reads, has changed")
             )
-    return _refused_unless(overwrite, folder, outdated)
+    return _refuse_unless(overwrite, folder, outdated)
 
 
 def parts_under_other_schedules(folder: Folder, cells: list[Cell], *, overwrite: bool) -> list[Outdated]:
@@ -244,18 +263,19 @@ def parts_under_other_schedules(folder: Folder, cells: list[Cell], *, overwrite:
         if part.schedule not in cell.schedules
     ]
     advice = 'Leave the schedule at "auto" to go on with theirs, or use a new folder'
-    return _refused_unless(overwrite, folder, outdated, advice)
+    return _refuse_unless(overwrite, folder, outdated, advice)
 
 
 def parts_that_do_not_repeat(
     folder: Folder, request: Request, cells: list[Cell], run: Callable, *, overwrite: bool
 ) -> list[Outdated]:
-    """Repeats a few runs of the parts that have another trace, and notes in the folder those that agree.
+    """The parts with another trace whose runs come out differently now. The folder notes the traces that agree.
 
-    `run(tasks, keep)` runs them. A measure that does not repeat is simply missing, but a table may hold its old values.
+    `run(tasks, keep)` repeats a few runs of each part. If only a measure differs, no part is deleted and the measure is
+    computed again. The learner is still removed from the tables, since they may hold the measure's old values.
     """
-    own, claimed = own_parts(folder, cells), _claimed(folder, cells)
-    samples = dict(sample for cell in cells for sample in _samples(folder, request, cell, own[cell]))
+    own, claimed = own_parts(folder, cells), _parts_with_matching_keys(folder, cells)
+    samples = dict(sample for cell in cells for sample in _repeat_tasks(folder, request, cell, own[cell]))
     differing, outdated, repeats = {task: set[str]() for task in samples}, [], []
 
     def compare(task: Task, new: Part, arrays: Arrays) -> None:
@@ -263,7 +283,7 @@ def parts_that_do_not_repeat(
         stored, rows = folder.read(old, RESULTS) or {}, np.argmax(old.seeds == new.seeds[:, None], axis=1)
         for name in task.outputs:
             before = {rest: values[rows] for rest, values in results_at(old, stored, name, request.times).items()}
-            if not _agree(before, results_at(new, arrays, name, request.times), name, request.times * width):
+            if not _results_agree(before, results_at(new, arrays, name, request.times), name, request.times * width):
                 differing[task].add(name)
 
     run(list(samples), compare)
@@ -282,18 +302,18 @@ def parts_that_do_not_repeat(
             f"version, or the code has a callback. Up to {REPEATED_SEEDS} runs of each cell were repeated and agree, "
             "so all are used. If you have made an edit that changes only some runs, use a new folder."
         )
-    return _refused_unless(overwrite, folder, outdated)
+    return _refuse_unless(overwrite, folder, outdated)
 
 
-def _samples(folder: Folder, request: Request, cell: Cell, own: list[Part]) -> Iterator[tuple[Task, list[Part]]]:
-    """For each kind of part that would serve under another trace: a task with a few of its seeds, and the parts."""
+def _repeat_tasks(folder: Folder, request: Request, cell: Cell, own: list[Part]) -> Iterator[tuple[Task, list[Part]]]:
+    """Group the parts that only their trace keeps from being reused, and give each group a task with a few seeds."""
     kinds = collections.defaultdict[Any, list[Part]](list)
     for part in sorted(own, key=lambda part: -len(part.seeds)) if any(missing_tasks(folder, request, cell)) else ():
         useful = [
             name
             for name, key in cell.keys.items()
             if name in part.keys and part.keys[name].measure == key.measure and not _is_edit(part, cell, name)
-            if _name_in(part, folder, cell, name) is None and _fits(part, request, cell, name)
+            if _name_in(part, folder, cell, name) is None and _has_results_for(part, request, cell, name)
         ]
         if useful:
             kinds[tuple(dict.fromkeys((MAIN_OUTPUT, *useful))), part.schedule, *part.keys.values()].append(part)
@@ -301,8 +321,10 @@ def _samples(folder: Folder, request: Request, cell: Cell, own: list[Part]) -> I
         yield Task(cell, schedule, parts[0].seeds[:REPEATED_SEEDS], outputs), parts
 
 
-def _agree(before: dict[str, np.ndarray], now: dict[str, np.ndarray], name: str, most_regret: np.ndarray) -> bool:
-    """Counts must be equal. Floats may be rounded otherwise, and regret adds up the rounding of each step's share."""
+def _results_agree(
+    before: dict[str, np.ndarray], now: dict[str, np.ndarray], name: str, most_regret: np.ndarray
+) -> bool:
+    """Whether repeated runs equal stored ones. Floats may differ by rounding, which regret adds up over the steps."""
 
     def is_close(rest: str) -> bool:
         old, new = before[rest], now[rest]
@@ -317,7 +339,8 @@ def _agree(before: dict[str, np.ndarray], now: dict[str, np.ndarray], name: str,
 def covers(whole: xr.Dataset, other: xr.Dataset, *, as_labelled: bool) -> bool:
     """Whether one saved study has all the runs and measures of another, perhaps to a later horizon.
 
-    Unless `as_labelled`, only a user's own code goes by its label, and the first study may have a later edit of it.
+    If `as_labelled`, the runs must also have the same labels and traces. Otherwise only the labels of a user's own code
+    are compared, and `whole` may have a later edit of that code.
     """
 
     def places_by_cell(table: xr.Dataset) -> dict[tuple, list[dict]]:
@@ -334,7 +357,7 @@ def covers(whole: xr.Dataset, other: xr.Dataset, *, as_labelled: bool) -> bool:
         return bool(held) and bool(np.isin(np.hstack(wanted), np.hstack(held)).all())
 
     def went_on(ours: dict, theirs: dict) -> bool:
-        """The longer runs of a learner that is told the horizon are other runs, which their regret shows."""
+        """Whether the longer runs continue the shorter. Those of a learner that is told the horizon do not."""
         times = np.intersect1d(whole["t"], other["t"])
         before = other["regret"].isel(theirs).sel(t=times)
         after = whole["regret"].isel(ours).sel(t=times).reindex(seed=before["seed"])
@@ -359,7 +382,7 @@ def covers(whole: xr.Dataset, other: xr.Dataset, *, as_labelled: bool) -> bool:
 
 
 def differences(one: xr.Dataset, other: xr.Dataset) -> list[str]:
-    """Names in words why the runs of two saved studies cannot stand in one table. It is empty if they can."""
+    """The differences, in words, that keep two saved studies out of one table."""
     found = ["the recorded times"] * (not np.array_equal(one.get("t", []), other.get("t", [])))
     found += ["whether their runs leapt"] * (("leap" in one.attrs) != ("leap" in other.attrs))
     found += ["whether they count steps or episodes"] * (unit_of(one) != unit_of(other))
@@ -370,7 +393,7 @@ def differences(one: xr.Dataset, other: xr.Dataset) -> list[str]:
 
 
 def differences_in_cells(one: xr.Dataset, other: xr.Dataset) -> list[str]:
-    """Names in words what is not the same under the labels that two saved studies share."""
+    """The differences, in words, between the learners and environments that have one label in two saved studies."""
     found, words = [], ["the learners' settings or code", "the MDPs" + _sampler_hint(one.attrs, other.attrs)]
     for name, what in zip(CONFIGURATIONS, words, strict=True):
         shared = xr.broadcast(*xr.align(*(each[name].reset_coords(drop=True) for each in (one, other))))
@@ -379,12 +402,23 @@ def differences_in_cells(one: xr.Dataset, other: xr.Dataset) -> list[str]:
     return found + ["your own code"] * _disagree(one, other, "traces")
 
 
+def mixes_families(one: xr.Dataset, other: xr.Dataset) -> bool:
+    """Whether a label stands for different things in two studies, whose grids share no point that would show it."""
+    for dim in ("learner", "env"):
+        ours, theirs = families_in(one, dim), families_in(other, dim)
+        shared = _labelled_settings(one, dim) & _labelled_settings(other, dim)
+        doubtful = {x for x in ours.keys() & theirs if ours[x] != theirs[x] or not ours[x].parameters}
+        if doubtful - {label for label, _ in shared}:
+            return True
+    return False
+
+
 def require_one_version(studies: list[tuple[str, xr.Dataset]]) -> None:
-    """Refuses named studies that may have different versions of a user's code, where they share no trace of it."""
+    """Refuse studies that may have different versions of a user's code, although no common trace shows it."""
     kinds = {(x.attrs.get("traces"), x.attrs.get("definitions"), _users_labels(x)): (name, x) for name, x in studies}
     for (its_name, one), (name, other) in itertools.combinations((x for (*_, own), x in kinds.items() if own), 2):
         traces, others = (json_attribute(each, "traces").keys() for each in (one, other))
-        if (traces and traces == others) or all('"code digest"' in str(_configurations(x)) for x in (one, other)):
+        if (traces and traces == others) or all(has_bytecode_digest(str(_configurations(x))) for x in (one, other)):
             continue
         if "definitions" in one.attrs and "definitions" in other.attrs:
             if _disagree(one, other, "definitions"):
@@ -402,8 +436,8 @@ def _disagree(one: xr.Dataset, other: xr.Dataset, attribute: str) -> bool:
 
 
 def _is_same(one: str, other: str) -> bool:
-    """Digests of bytecode, which format 1 has in its configurations, count only if both have them."""
-    both_have_code = all('"code digest"' in each for each in (one, other))
+    """Whether two configurations agree. Digests of bytecode count only if both have them."""
+    both_have_code = has_bytecode_digest(one) and has_bytecode_digest(other)
     return one == other or (not both_have_code and settings_digest(one) == settings_digest(other))
 
 

@@ -12,17 +12,21 @@ import numpy as np
 from jaxregret.compiler.program import UnsupportedError
 from jaxregret.engine.schedule import Kernel
 from jaxregret.studies import processes
+from jaxregret.studies.datasets import schedule_coordinate
 from jaxregret.studies.keys import Cell
+from jaxregret.studies.migrations import schedules_in
 from jaxregret.studies.parts import Part
 from jaxregret.studies.programs import Programs
 from jaxregret.studies.progress import Progress
+from jaxregret.studies.request import Request
 from jaxregret.studies.reuse import Task, own_parts
 from jaxregret.studies.stores import Store
 
 
 def with_schedules(programs: Programs, store: Store, cells: list[Cell], *, is_shown: bool) -> list[Cell]:
-    """The cells with their schedules. If one process cannot build a new kernel, its cell gives way in all."""
-    chosen = processes.from_first(lambda: [_chosen(programs, *each) for each in own_parts(store, cells).items()])
+    """The cells with their schedules. If one process cannot build a new kernel, the cell falls back in all."""
+    recorded = _recorded_schedules(programs.request)
+    chosen = processes.from_first(lambda: [_choice(programs, *x, recorded) for x in own_parts(store, cells).items()])
     trials = {
         Task(cell, Kernel.name, programs.request.seeds, tuple(cell.keys)): number
         for number, (cell, (names, source)) in enumerate(zip(cells, chosen, strict=True))
@@ -38,18 +42,29 @@ def with_schedules(programs: Programs, store: Store, cells: list[Cell], *, is_sh
     return [dataclasses.replace(x, schedules=np.array(names)) for x, (names, _) in zip(cells, chosen, strict=True)]
 
 
-def _chosen(programs: Programs, cell: Cell, stored: list[Part]) -> tuple[list[str], str]:
-    """A schedule for each seed or one for all, and where that of new seeds is from: "store", "results" or "rule"."""
+def _recorded_schedules(request: Request) -> np.ndarray | None:
+    """[learners, environments, seeds or 1] the schedules in the results that a request runs again, if it does."""
+    if (results := request.repeated) is None:
+        return None
+    learners, envs = request.learners, request.envs
+    sizes = dict(zip(learners.dims + envs.dims, learners.shape + envs.shape, strict=True))
+    is_by_seed = (name := schedule_coordinate(results)) and "seed" in results[name].dims
+    schedules = schedules_in(results, sizes | {"seed": results.sizes["seed"] if is_by_seed else 1})
+    return schedules.to_numpy().reshape(len(learners.members), len(envs.members), -1)
+
+
+def _choice(programs: Programs, cell: Cell, stored: list[Part], recorded: np.ndarray | None) -> tuple[list[str], str]:
+    """A schedule for each seed, or one for all; and what decided for new seeds: "store", "results" or "rule"."""
     request, asked, source = programs.request, programs.asked, "store"
     seeds_under = collections.defaultdict[str, set[int]](set)
     for part in (part for part in stored if asked in ("auto", part.schedule)):
         seeds_under[part.schedule].update(part.seeds.tolist())
-    if asked == "auto" and not seeds_under and request.recorded:
-        (seeds, names), source = request.recorded, "results"
-        for name in set(own := names[cell.places[0]]):
+    if asked == "auto" and not seeds_under and request.repeated is not None and recorded is not None:
+        seeds, source = np.ravel(request.repeated["seed"]), "results"
+        for name in set(own := recorded[cell.places[0]]):
             seeds_under[str(name)].update(seeds[np.broadcast_to(own == name, seeds.shape)].tolist())
     by_size = sorted(seeds_under, key=lambda name: (-len(seeds_under[name]), name))
-    # An accelerator would take a thousand times as long for one run after another, and not repeat a CPU's anyway.
+    # An accelerator does not follow "map". It would take a thousand times as long, and still round unlike a CPU.
     followed = [name for name in by_size if name != "map" or programs.is_on_host or asked == name]
     chosen = np.full(len(request.seeds), followed[0] if followed else programs.by_rule(cell).name, "U16")
     for name in reversed(by_size if source == "store" else followed):

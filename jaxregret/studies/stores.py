@@ -13,14 +13,13 @@ import uuid
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 import numpy as np
 
 from jaxregret.studies import processes
 from jaxregret.studies.cautions import warn
 from jaxregret.studies.keys import Key
-from jaxregret.studies.migrations import todays_header
 from jaxregret.studies.netcdf import (
     DRAFT_PREFIX,
     FORMAT_VERSION,
@@ -40,7 +39,7 @@ class Store(Protocol):
     """Keeps parts, which never change once they are added. One thread uses it at a time.
 
     Attributes:
-        is_lasting: whether it outlasts the call, so that states are worth saving.
+        is_lasting: whether the store outlasts the call, so that states are worth saving.
         repeats: pairs of keys. The runs that are stored under the first were found to repeat under the second.
     """
 
@@ -54,17 +53,17 @@ class Store(Protocol):
         """A part's arrays of some kinds, or None if they are lost. The store then forgets the part."""
 
     def add(self, part: Part, arrays: Arrays) -> None:
-        """Takes a part, which may wait for the next `flush`."""
+        """Add a part. The store may hold it back until the next `flush`."""
 
     def flush(self, *, if_due: bool = False) -> None:
-        """Stores the parts that wait."""
+        """Store the parts that were held back. With `if_due`, do so only if they are many or have waited long."""
 
     def parts_of_others(self, is_enough: Callable[[], bool]) -> Iterator[Part]:
-        """What the other processes have added. All processes call this once their runs are done."""
+        """The parts that the other processes have added. All processes call this once their runs are done."""
 
 
 class Memory(Store):
-    """Holds only the parts that another process needs, since the results themselves hold the rest."""
+    """The store of a study without a folder. It keeps only the parts that must be sent to another process."""
 
     def __init__(self, *, is_for_all: bool = False) -> None:
         self.is_lasting, self.repeats, self._is_for_all = False, set(), is_for_all
@@ -95,43 +94,45 @@ class Memory(Store):
 
 
 class Folder(Store):
-    """Keeps a file for each part in cells/.
+    """The store of a study with `out=`. It keeps a file for each part in cells/.
 
     A file gets its name once it is whole and on the disk, and is never changed. So a kill or a power cut damages
-    nothing, any number of processes can add to one folder, and no file is ever locked. `rename` gives a part that an
-    earlier version stored its keys of today.
+    nothing, any number of processes can add to one folder, and no file is ever locked.
     """
 
-    def __init__(self, out: str | os.PathLike[str], rename: Callable[[Part], Part]) -> None:
+    def __init__(self, out: str | os.PathLike[str]) -> None:
         self.path = path = Path(out).expanduser()
         if path.is_file():
             raise ValueError(f"the output must be a folder, but {path} is a file")
         if path.suffix.lower() == ".nc" and not path.exists():
             raise ValueError(f"the output is a folder, which will hold {STUDY_FILE}: name it {path.with_suffix('')}")
         path.mkdir(parents=True, exist_ok=True)
-        self.is_lasting, self.repeats, self.rename, self._cells = True, set(), rename, path / "cells"
+        self.is_lasting, self.repeats, self._cells = True, set(), path / "cells"
         self.files: dict[Part, Path] = {}
         self._by_origin: dict[Key, list[Part]] = collections.defaultdict(list)
-        self._renamed: dict[Key, Key] = {}  # an older table still asks by the origin as it was stored
         self._waiting: dict[tuple, list[Piece]] = collections.defaultdict(list)
         self._waiting_bytes, self._flushed_at = 0, time.monotonic()
 
-    def scan(self) -> list[Part]:
-        """Learns of the files that are new since the last scan, and returns their parts."""
-        known, files = set(self.files.values()), []
+    def scan(self, headers: dict[Path, Piece | None] | None = None) -> list[Part]:
+        """Find the files that are new since the last scan, and return their parts.
+
+        Several views of one folder may share `headers`, so that each file is opened only once.
+        """
+        known, files, headers = set(self.files.values()), [], {} if headers is None else headers
         with _unless_gone():
             files = sorted(self._cells.iterdir())
         for file in (file for file in files if file.match("repeats-*.json")):
             with _unless_gone(), contextlib.suppress(ValueError, TypeError):  # the runs are then checked again
                 self.repeats.update((Key(*held), Key(*wanted)) for held, wanted in json.loads(file.read_bytes()))
-        new = (file for file in files if file.match("part-*.npz") and file not in known)
-        return [self._enter(piece[0], file) for file in new if (piece := _read_if_sound(file))]
+        new = [file for file in files if file.match("part-*.npz") and file not in known]
+        headers |= {file: self._read_if_sound(file) for file in new if file not in headers}
+        return [self._enter(piece[0], file) for file in new if (piece := headers[file])]
 
     def parts(self, origin: Key) -> list[Part]:
-        return list(self._by_origin[origin] or self._by_origin[self._renamed.get(origin, origin)])
+        return list(self._by_origin[origin])
 
     def read(self, part: Part, *kinds: str) -> Arrays | None:
-        if part in self.files and (piece := _read_if_sound(self.files[part], *kinds)):
+        if part in self.files and (piece := self._read_if_sound(self.files[part], *kinds)):
             return piece[1]
         self._forget(part)
         return None
@@ -183,8 +184,7 @@ class Folder(Store):
             self.remove(earlier)
 
     def _enter(self, part: Part, file: Path) -> Part:
-        stored, part = part.origin, self.rename(part)
-        self.files[part], self._renamed[stored] = file, part.origin
+        self.files[part] = file
         self._by_origin[part.origin].append(part)
         return part
 
@@ -192,6 +192,24 @@ class Folder(Store):
         if part in self.files:
             self._by_origin[part.origin].remove(part)
         return self.files.pop(part, None)
+
+    @staticmethod
+    def part_fields(header: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a `Part` that the header of its file holds."""
+        return {name: value for name, value in header.items() if name not in ("format", "arrays")}
+
+    def _read_if_sound(self, file: Path, *kinds: str) -> Piece | None:
+        with _unless_gone():
+            try:
+                return read_part(file, *kinds, fields_of=self.part_fields)
+            except NewerFormatError:
+                raise
+            except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
+                if isinstance(error.__context__, OSError) and error.__context__.errno == errno.ESTALE:
+                    raise error.__context__ from None  # zipfile takes a failed read for damage
+                file.replace(file.with_suffix(".damaged"))
+                warn(f"{file} is damaged, so its runs are computed again.")
+        return None
 
     def _write(self, pattern: str, write: Callable[[IO[bytes]], object]) -> Path:
         try:
@@ -205,7 +223,7 @@ class Folder(Store):
 
 
 def _is_overtaken(part: Part, others: list[Part]) -> bool:
-    """Whether all its runs have since been saved at a later time, with all its outputs."""
+    """Whether other parts have all the runs and outputs of an unfinished part, at a later time."""
     later = [x for x in others if x.time > part.time and x.schedule == part.schedule]
     later = [x for x in later if np.array_equal(x.times, part.times)]
     return all(is_among(part.seeds, [x for x in later if key in x.keys.values()]).all() for key in part.keys.values())
@@ -218,29 +236,15 @@ def write_part(file: IO[bytes], part: Part, arrays: Arrays) -> None:
     np.savez(file, allow_pickle=False, header=text, times=part.times, seeds=part.seeds, **numbered)
 
 
-def read_part(file: Path | IO[bytes], *kinds: str) -> Piece:
+def read_part(file: Path | IO[bytes], *kinds: str, fields_of: Callable[[dict], dict] = Folder.part_fields) -> Piece:
     """A part, with its arrays of some kinds."""
     with file.open("rb") if isinstance(file, Path) else file as opened, np.load(opened, allow_pickle=False) as stored:
         header = json.loads(stored["header"].tobytes())
         require_readable(file, header["format"])
-        names, header = header.pop("arrays"), todays_header(header)
+        names, header = header["arrays"], fields_of(header)
         header |= {"keys": {name: Key(*key) for name, key in header["keys"].items()}, "names": tuple(header["names"])}
         arrays = {tuple(name): stored[str(number)] for number, name in enumerate(names) if name[1] in kinds}
         return Part(**header, times=stored["times"], seeds=stored["seeds"]), arrays
-
-
-def _read_if_sound(file: Path, *kinds: str) -> Piece | None:
-    with _unless_gone():
-        try:
-            return read_part(file, *kinds)
-        except NewerFormatError:
-            raise
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
-            if isinstance(error.__context__, OSError) and error.__context__.errno == errno.ESTALE:
-                raise error.__context__ from None  # zipfile takes a failed read for damage
-            file.replace(file.with_suffix(".damaged"))
-            warn(f"{file} is damaged, so its runs are computed again.")
-    return None
 
 
 @contextlib.contextmanager

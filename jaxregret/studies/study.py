@@ -25,6 +25,7 @@ from jaxregret.studies.execution import run_tasks
 from jaxregret.studies.keys import Cell, cells_of, code_attributes
 from jaxregret.studies.labels import keep_labels, with_cells
 from jaxregret.studies.machine import usable_cores
+from jaxregret.studies.migrations import MigratingFolder
 from jaxregret.studies.programs import Programs, collecting_seldom
 from jaxregret.studies.progress import Progress
 from jaxregret.studies.request import Envs, Learners, Request, Seeds
@@ -65,14 +66,14 @@ def study(
         episodes: the number of episodes in each run, in place of `horizon`. The recorded times then count episodes.
         out: a folder that keeps the work as it is done, and in the end holds study.nc. Whatever it holds already is
             not computed again, so a study can gain learners, environments, seeds, measures and steps.
-        overwrite: whether to compute anew a learner or an environment that the folder holds with other settings or
-            code, or under another schedule than the one named. The rest stays.
+        overwrite: whether to replace a learner or an environment that the folder holds with other settings or code, or
+            under another schedule than the one named. All other runs stay.
         schedule: as in `simulate`. Under "auto", runs that join those of a folder get the schedule that those had.
         devices: the devices of this process to use. By default all.
         workers: the number of threads. By default one for each core on a single CPU device, and otherwise one.
         progress: whether to show a progress bar, and say how many runs the folder held already.
-        keep_states: whether the folder keeps the last state of each run, from which a longer horizon goes on.
-        results_on: among several processes, "all" or only the "first". The others then get only the coordinates.
+        keep_states: whether the folder keeps the last state of each run, so that a longer study can continue it.
+        results_on: which of several processes get the results: "all", or the "first". The rest get only coordinates.
 
     Returns:
         `regret`, `gap_regret`, `epochs` and each measure over (learner, env, seed, t); `status` over (learner, env,
@@ -112,7 +113,7 @@ def rerun(dataset: xr.Dataset, *, seeds: Seeds | None = None, **options: Any) ->
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """How a study runs. Only the schedule can change its numbers, by rounding otherwise."""
+    """The options that say how a study runs. Only the schedule can change its numbers, through rounding."""
 
     out: str | os.PathLike[str] | None = None
     overwrite: bool = False
@@ -125,17 +126,17 @@ class Options:
 
 
 def run_request(request: Request, options: Options) -> xr.Dataset:
-    """Takes the parts that exist, and runs the rest."""
+    """Compute the runs of a request that its store lacks, and return the Dataset of all its runs."""
     if jax.process_count() > 1:
         warn_of_idle_gpus()
-    # Together to the end, since JAX lets a process that has ended wait only a few minutes for the others.
+    # All processes leave together, since JAX lets one that has ended wait only a few minutes for the others.
     with request.clock.precision(), processes.together(), collecting_seldom():
         examples, learners = request.examples, [learner.value for learner in request.learners.distinct]
         cautions = {env: check_runs(examples[env.places[0]], learners, request.clock) for env in request.envs.distinct}
-        options = _checked(options)
-        store, request = _opened(request, options)
+        options = _with_defaults(options)
+        store, request = _open_store(request, options)
         programs = Programs(request, options.schedule, tuple(options.devices or ()))
-        cells, outdated = _planned(programs, store, options)
+        cells, outdated = _plan_cells(programs, store, options)
         of_runs = warnings_attribute({env.settings: {OF_RUNS: texts}} for env, texts in cautions.items())
         labels = request.skeleton().assign_attrs(code_attributes(request, cells) | of_runs)
 
@@ -145,9 +146,9 @@ def run_request(request: Request, options: Options) -> xr.Dataset:
         if is_new and isinstance(store, Folder) and processes.is_first():
             keep_labels(store.path, with_cells(labels, cells))
         _run_the_rest(programs, store, cells, results, options)
-        dataset = _with_warnings(results, programs, labels) if results.cells else labels
-        if isinstance(store, Folder) and processes.is_first():
-            # Outdated runs go only now, so that a study that fails loses nothing. The tables would bring them back.
+        dataset = _dataset_with_warnings(results, programs, labels) if results.cells else labels
+        if isinstance(store, MigratingFolder) and processes.is_first():
+            # Outdated parts are deleted last, so a study that fails loses nothing and no table can restore them.
             study_file.update_tables(store, dataset, with_cells(labels, cells), outdated, is_new=is_new)
             for part in (part for each in outdated for part in each.parts):
                 store.remove(part)
@@ -156,7 +157,7 @@ def run_request(request: Request, options: Options) -> xr.Dataset:
     return dataset
 
 
-def _checked(options: Options) -> Options:
+def _with_defaults(options: Options) -> Options:
     """The options of this process, with their defaults filled in."""
     one_of("results_on", options.results_on, ("all", "first"))
     devices = tuple(jax.local_devices() if options.devices is None else options.devices)
@@ -169,10 +170,10 @@ def _checked(options: Options) -> Options:
     )
 
 
-def _opened(request: Request, options: Options) -> tuple[Store, Request]:
-    """The store, and the request with the times that it has there."""
+def _open_store(request: Request, options: Options) -> tuple[Store, Request]:
+    """Open the store. Also return the request, which keeps the recorded times of a folder of an older format."""
     named = None if options.schedule == "auto" or options.overwrite else options.schedule
-    folder = None if options.out is None else Folder(options.out, migrations.part_renamer(request, named))
+    folder = None if options.out is None else MigratingFolder(options.out, request, named)
     asked = [request.seeds, request.times, options.results_on, options.schedule, folder is None]
     processes.require_agreement(lambda: digest(as_json(asked)), folder.path if folder else None)
     if folder is None:
@@ -188,13 +189,16 @@ def _opened(request: Request, options: Options) -> tuple[Store, Request]:
     )
 
 
-def _planned(programs: Programs, store: Store, options: Options) -> tuple[list[Cell], list[reuse.Outdated]]:
-    """The cells with their keys and schedules, and what they replace. The first process decides for all."""
-    request, folder, outdated = programs.request, store if isinstance(store, Folder) else None, []
+def _plan_cells(programs: Programs, store: Store, options: Options) -> tuple[list[Cell], list[reuse.Outdated]]:
+    """The cells with their keys and schedules, and the stored runs that they replace. The first process decides."""
+    request, folder, outdated = programs.request, store if isinstance(store, MigratingFolder) else None, []
     cells = cells_of(request, traces_all=store.is_lasting, call=processes.from_first(lambda: uuid.uuid4().hex))
     processes.require_agreement(lambda: digest(as_json([cell.keys for cell in cells])))
     if folder and processes.is_first():
-        study_file.restore_parts(folder, request, cells, overwrite=options.overwrite)
+        tables = study_file.tables_in(folder.path, labels_only=True)
+        for labels in migrations.take_in(folder, tables, request, cells, overwrite=options.overwrite):
+            keep_labels(folder.path, labels)
+        folder.warn_of_trusted_schedule()
         outdated += reuse.changed_parts(folder, request, cells, overwrite=options.overwrite)
     cells = with_schedules(programs, store, cells, is_shown=options.progress)
     if folder and processes.is_first():
@@ -209,7 +213,7 @@ def _planned(programs: Programs, store: Store, options: Options) -> tuple[list[C
 
 
 def _run_the_rest(programs: Programs, store: Store, cells: list[Cell], results: Results, options: Options) -> None:
-    """Runs this process's share of what the store lacks, and takes the shares of the others."""
+    """Compute this process's share of the missing runs, and then add the other processes' shares to the results."""
     request = programs.request
     for line in reuse.reuse_in_words(store, request, cells) if isinstance(store, Folder) and options.progress else ():
         print(line, file=sys.stderr)
@@ -224,8 +228,8 @@ def _run_the_rest(programs: Programs, store: Store, cells: list[Cell], results: 
         results.take(part)
 
 
-def _with_warnings(results: Results, programs: Programs, labels: xr.Dataset) -> xr.Dataset:
-    """The Dataset. An environment whose warnings no part records is solved for them."""
+def _dataset_with_warnings(results: Results, programs: Programs, labels: xr.Dataset) -> xr.Dataset:
+    """The Dataset of the results. If no part records the warnings about an environment, it is solved to find them."""
     unrecorded = (env for env in results.request.envs.distinct if env.settings not in results.warnings)
     results.warnings |= {env.settings: programs.warnings(env) for env in unrecorded}
     return results.dataset(labels)

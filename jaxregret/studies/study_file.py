@@ -1,8 +1,9 @@
-"""The tables of a folder, which show its finished runs and are written from them.
+"""Writes and loads the tables of a folder, which are copies of what its parts and labels hold.
 
-study.nc has the last study, with all other runs that fit in one table with it. Runs that do not fit, such as those of
-another horizon, are tables in earlier/. Each has a digest of its contents, which shows whether a user has edited it.
-A table that has that digest saves reading the parts again. In place of any other, the parts and labels are read.
+study.nc has the last study, and all other runs that fit in one table with it. Runs that do not fit, such as those of
+another horizon, are tables in earlier/. A table that is unchanged since it was written is a cache: the next table is
+joined from it, which is much faster than reading every part. A table that is missing, damaged or edited is derived
+from the parts again.
 """
 
 import contextlib
@@ -17,10 +18,11 @@ import xarray as xr
 
 from jaxregret.studies import migrations
 from jaxregret.studies.cautions import warn, warnings_of
-from jaxregret.studies.datasets import HAS_RUN, SCHEDULE_COORDINATES, has_run, noting_learners, unit_of
-from jaxregret.studies.keys import Cell, without_code_of
+from jaxregret.studies.datasets import HAS_RUN, has_run, noting_learners, unit_of
+from jaxregret.studies.keys import without_code_of
 from jaxregret.studies.labels import derived_tables, keep_labels, remove_from_labels
 from jaxregret.studies.merging import join
+from jaxregret.studies.migrations import MigratingFolder
 from jaxregret.studies.netcdf import (
     DIGEST_ATTRIBUTE,
     DRAFT_PREFIX,
@@ -30,18 +32,13 @@ from jaxregret.studies.netcdf import (
     save,
     sync_folder,
 )
-from jaxregret.studies.parts import RESULTS, Arrays, Part, results_at
-from jaxregret.studies.request import Request
-from jaxregret.studies.reuse import Outdated, covers
-from jaxregret.studies.stores import Folder
+from jaxregret.studies.reuse import Outdated, covers, mixes_families, outdated_in
 
 _EARLIER = "earlier"
-# The coordinates and attributes that only some studies have.
-_OPTIONAL = {*SCHEDULE_COORDINATES, HAS_RUN, "episode", "traces", "definitions", "warnings", "leap", "time_unit"}
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Reads into memory a study that `save` wrote, or all the runs of a study's output folder.
+    """Read into memory a study that `save` wrote, or all the runs of a study's output folder.
 
     If the calls that filled a folder had different seeds or environments, the runs that nobody asked for are NaN, and
     the coordinate `has_run` says which exist. A warning names any runs that cannot stand in the same table, such as
@@ -64,7 +61,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         if not (tables := _fewest_tables(list(_derived_tables(path)))):
             raise
         dataset, others = tables[0], [("Ask for their study again", table) for table in tables[1:]]
-        warn(f"These results are the finished cells in {path / 'cells'}, because {error}. A study there renews it.")
+        advice = f"The next study in this folder writes {STUDY_FILE} again."
+        warn(f"These results are the finished cells in {path / 'cells'}, because {error}. {advice}")
     for advice, table in others:
         runs = f"{', '.join(map(str, np.ravel(table['learner'])))} over {table.attrs['horizon']:,} {unit_of(table)}"
         warn(f"The folder also has runs of {runs}, which do not fit in one table with these. {advice} for them.")
@@ -88,95 +86,77 @@ def _derived_tables(folder: Path, but: Path | None = None) -> Iterator[xr.Datase
 
 
 def _fewest_tables(tables: list[xr.Dataset]) -> list[xr.Dataset]:
-    """The same runs, with each table joined to the first one before it that it fits with."""
+    """Join as many tables as fit together. They are given with the newest first, and the first result includes it."""
     kept: list[xr.Dataset] = []
     for table in tables:
         for index, whole in enumerate(kept):
-            with contextlib.suppress(ValueError):
-                kept[index] = whole if _covers(whole, table, False) else join([table, whole], ["", ""], is_strict=False)
+            if (joined := _joined_if_they_fit(whole, table)) is not None:
+                kept[index] = joined
                 break
         else:
             kept.append(table)
     return kept
 
 
-def restore_parts(folder: Folder, request: Request, cells: list[Cell], *, overwrite: bool) -> None:
-    """Makes parts of the runs that a folder holds only in a table, as after cells/ is deleted, or in a journal."""
-    tables = tables_in(folder.path, labels_only=True)
-    for file in (file for file, labels in tables.items() if any(migrations.lacking_runs(labels, folder.parts))):
-        if (table := migrations.read_if_sound(file)) is None:
-            continue
-        if table.encoding["digest"] not in (None, content_digest(table)):
-            warn(
-                f"{file} was edited or saved by you, so no run is taken from it. Those that cells/ lacks are computed."
-            )
-            continue
-        for piece in migrations.parts_in_table(table, folder.parts, cells):
-            folder.add(*piece)
-        folder.flush()
-    labels = tables.get(folder.path / STUDY_FILE)
-    for file in sorted(folder.path.glob(migrations.JOURNALS)):
-        for piece in migrations.parts_in_journal(file, request, labels, overwrite=overwrite):
-            folder.add(*piece)
-        folder.flush()
-        for each in sorted(folder.path.glob(f"{file.name}*")):
-            each.unlink()
+def _joined_if_they_fit(newer: xr.Dataset, older: xr.Dataset) -> xr.Dataset | None:
+    with contextlib.suppress(ValueError):
+        if _covers(newer, older, as_labelled=False):
+            return newer
+        older, newer = migrations.with_todays_mdps([older, newer], ["", ""])
+        return None if mixes_families(older, newer) else join([older, newer], ["", ""], is_strict=False)
+    return None
 
 
 def update_tables(
-    folder: Folder, dataset: xr.Dataset, labels: xr.Dataset, outdated: list[Outdated], *, is_new: bool
+    folder: MigratingFolder, dataset: xr.Dataset, labels: xr.Dataset, outdated: list[Outdated], *, is_new: bool
 ) -> None:
-    """Writes a study to study.nc, unless it has nothing new and the file shows it. Only outdated runs are dropped."""
+    """Write a study to study.nc, and keep all earlier runs in some table unless they are outdated.
+
+    If the study `is_new`, it has computed or replaced some runs. Otherwise a study.nc that has its runs is left alone.
+    """
     main, draft = folder.path / STUDY_FILE, folder.path / f"{DRAFT_PREFIX}{uuid.uuid4().hex}.nc"
     if (
         not is_new
         and (shown := migrations.read_if_sound(main, labels_only=True)) is not None
-        and _covers(shown, dataset, True)
+        and _covers(shown, dataset, as_labelled=True)
     ):
         return
     own_labels = keep_labels(folder.path, labels)
     while True:
         version = _file_version(main)
-        (whole, *displaced), is_edited = _gathered(folder, dataset, own_labels, outdated)
+        (whole, *displaced), superseded, edited = _new_tables(folder, dataset, own_labels, outdated)
         _save(whole, draft)
         if _file_version(main) == version:  # or else another process has written it meanwhile
             break
     for table in displaced:
         _save(table, folder.path / _EARLIER / f"study-{uuid.uuid4().hex[:8]}.nc")
     free = (file for n in itertools.count(1) if not (file := folder.path / f"study-edited-{n}.nc").exists())
-    kept = {file: file.rename(next(free)) for file in is_edited if is_edited[file]}
+    kept = {file: file.rename(next(free)) for file in edited}
     draft.replace(main)
     sync_folder(folder.path)
     remove_from_labels(folder.path, outdated, but=own_labels)
-    for file in is_edited.keys() - {main}:
+    for file in superseded:
         file.unlink(missing_ok=True)
-    advice = f"Any of its runs that {STUDY_FILE} now lacks come back when you ask for them again."
-    warn(*(f"{old} was edited or saved by you, so it is now {new.name}. {advice}" for old, new in kept.items()))
+    warn(*(f"{old} was edited or saved by you, so it is now {new.name}." for old, new in kept.items()))
 
 
-def _gathered(
-    folder: Folder, dataset: xr.Dataset, own_labels: Path, outdated: list[Outdated]
-) -> tuple[list, dict[Path, bool]]:
-    """The tables to write, with that of the study first, and whether each file that they replace was edited."""
-    stored, held, is_edited = tables_in(folder.path, labels_only=False), [], {}
-    for file, table in stored.items():
-        is_ours = table.encoding["digest"] == content_digest(table)
-        held.append(table if is_ours else _without_edits(table, folder, dataset))
-        # Formats 1 to 3 have no digest, so only a comparison with the parts shows an edit.
-        is_edited[file] = not is_ours and (
-            table.encoding["format"] >= 4 or not (held[-1] and table.identical(held[-1]))
-        )
-    if is_edited.get(folder.path / STUDY_FILE, True):
+def _new_tables(
+    folder: MigratingFolder, dataset: xr.Dataset, own_labels: Path, outdated: list[Outdated]
+) -> tuple[list[xr.Dataset], list[Path], list[Path]]:
+    """The tables to write, with study.nc first; the files in earlier/ that they supersede; and the edited files."""
+    stored = tables_in(folder.path, labels_only=False)
+    edited = [file for file, table in stored.items() if migrations.is_edited(table, folder)]
+    held = [table for file, table in stored.items() if file not in edited]
+    if edited or folder.path / STUDY_FILE not in stored:
         held += _derived_tables(folder.path, but=own_labels)
-    tables = _fewest_tables([dataset, *filter(None, (_without(table, outdated) for table in held if table))])
-    unchanged = {id(table): file for file, table in stored.items() if file.name != STUDY_FILE}
-    for table in (table for table in tables if id(table) in unchanged):
-        del is_edited[unchanged[id(table)]]
-    return [table for table in tables if id(table) not in unchanged], is_edited
+    tables = _fewest_tables([dataset, *filter(None, (_without_outdated(x, outdated_in(x, outdated)) for x in held))])
+    earlier = {id(table): file for file, table in stored.items() if file.name != STUDY_FILE}
+    superseded = [earlier[each] for each in earlier.keys() - set(map(id, tables))]
+    return [table for table in tables if id(table) not in earlier], superseded, edited
 
 
-def _covers(whole: xr.Dataset, other: xr.Dataset, as_labelled: bool) -> bool:
-    with contextlib.suppress(ValueError):  # their MDPs then differ
+def _covers(whole: xr.Dataset, other: xr.Dataset, *, as_labelled: bool) -> bool:
+    with contextlib.suppress(ValueError):  # it is raised if their MDPs differ, which `covers` finds too
         whole, other = migrations.with_todays_mdps([whole, other], ["", ""])
     return covers(whole, other, as_labelled=as_labelled)
 
@@ -191,38 +171,7 @@ def _save(table: xr.Dataset, file: Path) -> None:
     save(table.assign_attrs({DIGEST_ATTRIBUTE: content_digest(table)}), file)
 
 
-def _without_edits(table: xr.Dataset, folder: Folder, like: xr.Dataset) -> xr.Dataset | None:
-    """A table without what a user has added, or None unless its runs are those of the folder's parts."""
-    pieces = list(migrations.parts_in_table(table, lambda _: [], []))
-    if not pieces or not all(_is_stored(folder.rename(part), arrays, folder) for part, arrays in pieces):
-        return None
-    known = {*like.coords, *like.attrs, *_OPTIONAL, *table.dims, *(x + rest for x, _, rest in pieces[0][1])}
-    table = table.drop_vars(table.variables.keys() - known).copy()
-    table.attrs = {name: value for name, value in table.attrs.items() if name in known}
-    for variable in table.variables.values():
-        variable.attrs = {name: value for name, value in variable.attrs.items() if name == "whole_type"}
-    return table
-
-
-def _is_stored(part: Part, arrays: Arrays, folder: Folder) -> bool:
-    # A learner that never stops has no part for its stopping time and its answer, which are NaN in a table.
-    is_void = {
-        name: all(np.isnan(x).all() for x in results_at(part, arrays, name, part.times).values()) for name in part.keys
-    }
-    is_found = {name: np.full(len(part.seeds), is_void[name]) for name in part.keys}
-    for other in folder.parts(part.origin):
-        if other.is_finished and other.time == part.time and np.isin(part.times, other.times).all():
-            _, ours, theirs = np.intersect1d(part.seeds, other.seeds, return_indices=True)
-            stored = folder.read(other, RESULTS) or {}
-            for name, its_name in itertools.product(part.keys, other.keys):
-                own, its = results_at(part, arrays, name, part.times), results_at(other, stored, its_name, part.times)
-                is_found[name][ours] |= all(
-                    x in its and np.array_equal(own[x][ours], its[x][theirs], equal_nan=True) for x in own
-                )
-    return all(each.all() for each in is_found.values())
-
-
-def _without(table: xr.Dataset, outdated: list[Outdated]) -> xr.Dataset | None:
+def _without_outdated(table: xr.Dataset, outdated: list[Outdated]) -> xr.Dataset | None:
     """A table without some learners and environments and the digests of their code, or None if nothing is left."""
     outdated = [x for x in outdated if x.label in table[x.dim] and (x.only_in is None or x.only_in in table["env"])]
     if not outdated:
@@ -241,5 +190,5 @@ def _without_empty_labels(table: xr.Dataset, dropped: dict[str, list[str]] | Non
     if not rest["status"].size or not (exists := has_run(rest)).any():
         return None
     rest = rest.isel({dim: exists.any(set(exists.dims) - {dim}).to_numpy() for dim in exists.dims})
-    rest = join([rest], [""], is_strict=False) if exists.dims else rest  # it may have no gaps left
+    rest = join([rest], [""], is_strict=False) if exists.dims else rest  # this drops `has_run` if no gap is left
     return without_code_of(rest, {dim: list(np.setdiff1d(table[dim], rest[dim])) for dim in ("learner", "env")})

@@ -56,7 +56,7 @@ class Signature:
         return digest(trace_digest(drawing.jaxpr) + trace_digest(running.jaxpr) + versions()["sampler"])
 
     def measure_digests(self, measure: Measure, times: int, version: Hashable) -> tuple[str, str]:
-        """That of all its methods up to `read`, and that of `finish`, which sees how many times are recorded."""
+        """A digest of a measure's methods up to `read`, and one of `finish`, which depends on the number of times."""
         _, running, job = self._traced
         job = job.replace(measures={"": jax.tree.map(_shape, measure)}, code=version)
         watching = _watch.trace(job, running.out_info[0])
@@ -69,7 +69,7 @@ class Signature:
     def _traced(self) -> tuple[Any, Any, Job]:
         mdp, learner = jax.tree.unflatten(self.structure, self.shapes)
         drawing = _environment.trace(self.fresh, mdp, _KEY)
-        times = jax.ShapeDtypeStruct((2,), jnp.result_type(int))  # two stand for any number
+        times = jax.ShapeDtypeStruct((2,), jnp.result_type(int))  # their number must not change the digest
         job = Job(drawing.out_info, learner, {}, self.clock.unflatten([times]), self.version)
         return drawing, _run.trace(job, _KEY), job
 
@@ -79,7 +79,7 @@ def _shape(leaf: Any) -> jax.ShapeDtypeStruct:
 
 
 def _named_digest(traced: Any, results: Any) -> str:
-    """The keys of a measure's dict name its variables, and a jaxpr does not show them."""
+    """A digest of a trace and of the keys in its results, which name a measure's variables but are in no jaxpr."""
     names = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(results)]
     return digest(trace_digest(traced.jaxpr) + repr(names))
 

@@ -21,6 +21,7 @@ import jaxregret as rg
 from jaxregret.studies import execution, stores
 from jaxregret.studies.batches import BatchRunner
 from jaxregret.studies.configuration import as_rounded
+from jaxregret.studies.migrations import MigratingFolder
 
 RIVER, LEARNER, HERE = rg.envs.riverswim(6), rg.learners.ucrl2(), Path(__file__).parent
 
@@ -30,7 +31,9 @@ def study(seeds, horizon=300, **options):
 
 
 def stored_parts(folder):
-    return [stores.read_part(file)[0] for file in folder.glob("cells/part-*.npz")]
+    return [
+        stores.read_part(file, fields_of=MigratingFolder.part_fields)[0] for file in folder.glob("cells/part-*.npz")
+    ]
 
 
 def test_ctrl_c_keeps_every_step(tmp_path, monkeypatch, steps_taken):
@@ -103,7 +106,7 @@ def test_a_stale_handle_of_nfs_costs_no_file(tmp_path, monkeypatch, where):
         raise OSError(errno.ESTALE, "Stale file handle")
 
     study(5, out=tmp_path, workers=1)
-    known, late = (stores.Folder(tmp_path, lambda part: part) for _ in range(2))
+    known, late = (stores.Folder(tmp_path) for _ in range(2))
     [part] = known.scan()
     with monkeypatch.context() as patch:
         patch.setattr(*where, stale)

@@ -98,6 +98,43 @@ def test_a_folder_gains_learners_with_their_own_grids(tmp_path, steps_taken):
     xr.testing.assert_identical(study(LEARNERS), again)
 
 
+def test_a_grid_of_one_point_does_not_label_the_learners_that_ignore_it(tmp_path):
+    learners = {"low": rg.vary(L.ucb1, scale=[0.1]), "plain": LEARNERS["plain"]}
+    results = study(learners, out=tmp_path)
+    assert " & low, scale=0.1 & plain, any scale" in rg.to_latex(results)
+    np.testing.assert_array_equal(rg.at_best(results)["scale"].squeeze(), [0.1, np.nan])
+    study({"low": rg.vary(L.ucb1, scale=[0.3])}, out=tmp_path)
+    whole = study(learners | {"low": rg.vary(L.ucb1, scale=[0.1, 0.3])})
+    xr.testing.assert_identical(rg.load(tmp_path), whole)
+
+
+def narrow(scale):
+    return L.ucb1(scale=scale / 10)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (rg.vary(L.ucb1, scale=[0.1]), rg.vary(narrow, scale=[0.3])),
+        (rg.vary(L.ucb1, scale=[0.1], subgaussian=1.0), rg.vary(L.ucb1, scale=[0.3], subgaussian=2.0)),
+    ],
+)
+@pytest.mark.slow
+def test_a_label_that_stands_for_another_learner_on_another_grid_gets_another_table(tmp_path, first, second):
+    older, newer = (study({"mine": each}, out=tmp_path) for each in (first, second))
+    with pytest.warns(RuntimeWarning, match="also has runs of mine"):
+        xr.testing.assert_identical(rg.load(tmp_path), newer)
+    xr.testing.assert_identical(rg.load(*tmp_path.glob("earlier/*")), older)
+
+
+def test_environments_with_the_default_label_join_only_if_they_are_one_family(tmp_path):
+    for best, last in (0.9, 0.1), (0.9, 0.2), (0.8, 0.3):
+        envs = rg.vary(lambda best, last: rg.envs.bandit([best, 0.6, last]), best=best, last=[last])
+        rg.study(envs, L.ucb1(), seeds=20, horizon=300, progress=False, out=tmp_path)
+    assert rg.load(*tmp_path.glob("earlier/*"))["last"].values.tolist() == [0.1, 0.2]
+    assert rg.load(tmp_path / "study.nc").sizes["last"] == 1
+
+
 @pytest.mark.parametrize("lost", ["study.nc", "cells"])
 @pytest.mark.slow
 def test_the_pinned_folder_opens_from_its_table_and_from_its_parts(tmp_path, lost):

@@ -13,7 +13,6 @@ from jaxregret.engine.schedule import Map
 from jaxregret.reports import replaying
 from jaxregret.studies import progress, stores
 from jaxregret.studies.batches import BatchRunner
-from jaxregret.studies.request import Request
 
 RIVER, UCRL2 = rg.envs.riverswim(6), rg.learners.ucrl2()
 
@@ -134,9 +133,9 @@ def test_without_a_compiler_new_runs_give_way_and_stored_ones_do_not(tmp_path, m
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert named(study()) == ["map"]
     xr.testing.assert_identical(study(out=tmp_path), first)
-    with pytest.warns(RuntimeWarning, match="gives way"):
+    with pytest.warns(RuntimeWarning, match="falls back"):
         assert named(rg.rerun(first, progress=False)) == ["map"]
-    with pytest.warns(RuntimeWarning, match="gives way"), pytest.raises(ValueError, match="cannot run them now"):
+    with pytest.warns(RuntimeWarning, match="falls back"), pytest.raises(ValueError, match="cannot run them now"):
         study(seeds=5, out=tmp_path)
     xr.testing.assert_identical(rg.load(tmp_path), first)
 
@@ -148,8 +147,8 @@ def test_a_measure_that_has_no_kernel_is_never_added_to_the_runs_of_one(tmp_path
     study(asked["learners"], out=tmp_path / "kernel")
     with pytest.raises(ValueError, match='"kernel", which cannot run them now with the measures own, because'):
         study(**asked, out=tmp_path / "kernel")
-    for _ in range(2):  # the folder of a kernel that gave way serves the same call again
-        with pytest.warns(RuntimeWarning, match="gives way|The traces"):
+    for _ in range(2):  # the folder of a kernel that fell back serves the same call again
+        with pytest.warns(RuntimeWarning, match="falls back|The traces"):
             assert named(study(**asked, out=tmp_path / "map", schedule="kernel")) == ["map"]
 
 
@@ -163,7 +162,7 @@ def test_a_schedule_that_is_named_for_runs_without_a_record_is_taken_on_trust(tm
 def test_a_parameter_may_be_called_schedule():
     results = study(rg.vary(lambda schedule: rg.learners.ucrl2(scale=schedule), schedule=[0.1, 1.0]), schedule="map")
     assert results["schedule"].to_numpy().tolist() == [0.1, 1.0]
-    assert Request.of_results(results).recorded[1].ravel().tolist() == ["map", "map"]
+    assert rg.rerun(results, progress=False)["jaxregret_schedule"].to_numpy().ravel().tolist() == ["map", "map"]
     xr.testing.assert_identical(rg.merge([results.isel(seed=[0]), results.isel(seed=slice(1, None))]), results)
 
 

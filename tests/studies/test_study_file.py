@@ -121,6 +121,24 @@ def test_the_parts_alone_give_the_whole_table_again(folder, lose, steps_taken):
     xr.testing.assert_identical(rg.load(folder).sel(seed=whole["seed"]), whole)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The traces", "ignore:.*finished cells")
+@pytest.mark.parametrize("pinned", ["released/afc62c5-killed", "format-2", "format-3", "format-4"])
+@pytest.mark.parametrize("has_cells", [True, False])
+def test_one_call_takes_an_older_table_into_the_parts(tmp_path, pinned, has_cells):
+    folder = shutil.copytree(Path(__file__).parent / pinned, tmp_path / "out", ignore=shutil.ignore_patterns("earlier"))
+    if not has_cells:
+        shutil.rmtree(folder / "cells", ignore_errors=True)
+    before, envs = rg.load(folder), {"river": rg.envs.riverswim(3, noise="bernoulli")}
+    options = {"horizon": 300, "times": [10, 100], "measures": {"loss": rg.measures.epsilon_regret()}}
+    rg.study(envs, {"new": rg.learners.fixed([0] * 3)}, seeds=2, out=folder, schedule="map", progress=False, **options)
+    whole = rg.load(folder)
+    np.testing.assert_array_equal(whole["regret"].sel(learner=before["learner"], seed=before["seed"]), before["regret"])
+    (folder / "study.nc").unlink()
+    xr.testing.assert_identical(rg.load(folder), whole)
+    assert not list(folder.glob("study-edited-*"))
+
+
 def test_derived_tables_have_no_replaced_runs_and_name_those_of_another_horizon(folder):
     study(C, horizon=100, out=folder)
     study(edited := {"a": rg.learners.ucrl2(scale=2.0)}, out=folder, overwrite=True)
