@@ -34,7 +34,7 @@ def cases(
     owners, grid = [dim for dim in dims if dim in _OWNERS], [dim for dim in dims if dim not in _OWNERS]
     indices = {dim: range(values.sizes[dim]) for dim in values.dims} | {"learner": learner_order(values, order)}
     exists, found = existing_runs(dataset).any("seed"), []
-    ignoring = {dim: {(x, label) for x in owners for label in labels_ignoring(dataset, x, dim)} for dim in grid}
+    ignoring = {dim: {(_owner_of(dataset, dim), label) for label in labels_ignoring(dataset, dim)} for dim in grid}
     for owner in _positions({dim: indices[dim] for dim in owners}):
         names = {dim: plain(values[dim].to_numpy()[index]) for dim, index in owner.items() if dim in values.coords}
         may_be_ignored = [dim for dim in grid if values.sizes[dim] > 1 or ignoring[dim] & {*names.items()}]
@@ -47,6 +47,10 @@ def cases(
             )
             found.append(Case(owner | point, name, shown, names.get("learner")))
     return found if exists.all() else [case for case in found if exists.isel(case.where).any()]
+
+
+def _owner_of(dataset: xr.Dataset, parameter: str) -> str:
+    return "env" if "env_config" in dataset.coords and parameter in dataset["env_config"].dims else "learner"
 
 
 def learner_order(values: xr.DataArray, order: Sequence[str]) -> list[int]:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from jaxregret.engine.schedule import NAMES
 from jaxregret.studies.configuration import leaps
-from jaxregret.studies.grid import FAMILIES, NO_MEMBER, Family, Grid, Member
+from jaxregret.studies.grid import IGNORED, NO_MEMBER, Grid, Member
 
 CHOSEN = "at_best"  # the attribute that lists the parameters which `at_best` chose, with slashes between them
 HAS_RUN = "has_run"  # the coordinate that says which runs exist, in a table with gaps
@@ -20,7 +20,7 @@ SCHEDULE_COORDINATES = ("jaxregret_schedule", "schedule")  # the first is used i
 # The coordinates and attributes that a study may have, besides its dimensions.
 RECORDED_NAMES = {*CONFIGURATIONS, *SCHEDULE_COORDINATES, HAS_RUN, "num_states", "num_actions", "episode", "horizon"}
 RECORDED_NAMES |= {"measures", "precision", "backend", "jaxregret_version", "jax_version", "leap", "time_unit"}
-RECORDED_NAMES |= {"traces", "definitions", "warnings", FAMILIES}
+RECORDED_NAMES |= {"traces", "definitions", "warnings", IGNORED}
 
 
 def require_results(dataset: Any) -> xr.Dataset:
@@ -57,19 +57,9 @@ def run_dims(*datasets: xr.Dataset) -> list[Any]:
     return [*dict.fromkeys([*(dim for dim in ("learner", "env") if dim in found), *found]), "seed"]
 
 
-def families_in(dataset: xr.Dataset, dim: str) -> dict[str, Family]:
-    """The family of each learner or environment, as far as a study tells. Without a grid, none varies anything."""
-    labels, recorded = dict.fromkeys(np.ravel(dataset[dim]).tolist()), json_attribute(dataset, FAMILIES)
-    if dim not in recorded and set(dataset[f"{dim}_config"].dims) <= {dim}:
-        return {label: Family([], "") for label in labels}
-    return {label: Family(*each) for label, each in recorded.get(dim, {}).items() if label in labels}
-
-
-def labels_ignoring(dataset: xr.Dataset, dim: str, parameter: Hashable) -> list[str]:
+def labels_ignoring(dataset: xr.Dataset, parameter: Hashable) -> list[str]:
     """The learners, or the environments, that a study records as not varying a parameter of their grid."""
-    is_theirs = (name := f"{dim}_config") in dataset.coords and parameter in dataset[name].dims
-    families = families_in(dataset, dim) if is_theirs and dim in dataset.coords else {}
-    return [label for label, family in families.items() if parameter not in family.parameters]
+    return json_attribute(dataset, IGNORED).get(str(parameter), [])
 
 
 def has_run(dataset: xr.Dataset) -> xr.DataArray:

@@ -11,7 +11,7 @@ import inspect
 import sys
 import sysconfig
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import CodeType
 from typing import Any
 
@@ -27,16 +27,7 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 
 def definition_digest(parts: Any) -> str:
     """A digest of the user's code in some objects. Comments, docstrings and line numbers do not count."""
-    return _digest_of(list(users_parts(parts)))
-
-
-def factory_digest(factory: Callable[..., Any]) -> str:
-    """A digest of a function that was given to `vary`, with the arguments that are fixed."""
-    function = factory.func if isinstance(factory, functools.partial) else factory
-    return _digest_of([factory, getattr(function, "__self__", None)])
-
-
-def _digest_of(given: list[Any]) -> str:
+    given = list(users_parts(parts))
     own = {(getattr(part, "__module__", None) or "").partition(".")[0] for part in given} - {
         "functools",
         "jax",

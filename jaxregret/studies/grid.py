@@ -6,8 +6,8 @@ import functools
 import itertools
 import json
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,34 +19,11 @@ from jaxregret.learners.protocol import Learner, require_learner
 from jaxregret.model.mdp import MDP, require_valid
 from jaxregret.settings.setting import Problem, Setting, mdp_of, require_problem
 from jaxregret.studies.configuration import as_json, digest, from_json, marked_as_leaping, settings_digest
-from jaxregret.studies.definitions import factory_digest
 from jaxregret.studies.families import Fresh, Varied
 
 MOST_MEMBERS = 10**5
 NO_MEMBER = as_json(None)  # the configuration at a point that is not in a learner's own grid
-FAMILIES = "families"  # the attribute of a study with a grid that has the `Family` of each label
-
-
-class Family(NamedTuple):
-    """What one label of a study stands for. The members of one point alone cannot show that.
-
-    Attributes:
-        parameters: the names of the axes that it varies.
-        factory: a digest of the function that builds its members. It is empty if the label varies nothing.
-    """
-
-    parameters: list[str]
-    factory: str
-
-    @classmethod
-    def of(cls, entry: Any) -> "Family":
-        is_varied = isinstance(entry, Varied) and entry.axes
-        return cls(sorted(entry.axes), factory_digest(entry.factory)) if is_varied else cls([], "")
-
-
-def families_attribute(by_dim: Mapping[str, Mapping[str, Family]]) -> dict[str, str]:
-    known = {dim: families for dim, families in by_dim.items() if families}
-    return {FAMILIES: json.dumps(known, sort_keys=True)} if known else {}
+IGNORED = "ignored"  # the attribute that lists, for each parameter of a grid, the labels that do not vary it
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -79,13 +56,18 @@ class Grid:
 
     Along an axis that a label does not vary in, its member is one and the same object, and is run once.
     Learners may give an axis different values. It then has them all, and a learner's member is None at the others'.
+
+    Attributes:
+        ignored: for each axis, the labels that do not vary it. An axis with one value could not show that.
+        entries: what the user gave for each label. A grid that was read from results has none.
     """
 
     dim: str
     labels: list[str]
     axes: dict[str, list[Any]]
     members: list[Any]
-    families: dict[str, Family]
+    ignored: dict[str, list[str]]
+    entries: list[Varied]
     leap: bool = False
 
     @classmethod
@@ -109,8 +91,8 @@ class Grid:
             [numbered.members[first : first + points] for first in range(0, len(numbered.members), points)]
         )
         refuse_repeats("learner", labels)
-        families = dict(zip(labels, numbered.families.values(), strict=True))
-        return dataclasses.replace(numbered, labels=labels, families=families)
+        ignored = {axis: [labels[int(number)] for number in numbers] for axis, numbers in numbered.ignored.items()}
+        return dataclasses.replace(numbered, labels=labels, ignored=ignored)
 
     @classmethod
     def of_results(cls, dataset: xr.Dataset, dim: str, build: Callable[[str], Any] = from_json) -> "Grid":
@@ -118,9 +100,9 @@ class Grid:
         stored = (stored if dim in stored.dims else stored.expand_dims(dim)).transpose(dim, ...)
         axes = {str(name): stored[name].to_numpy().tolist() for name in stored.dims}
         built = functools.cache(lambda text: None if text == NO_MEMBER else build(text))
-        labels, recorded = axes.pop(dim), json.loads(dataset.attrs.get(FAMILIES, "{}")).get(dim, {})
-        families = {label: Family(*recorded[label]) for label in labels if label in recorded}
-        return cls(dim, labels, axes, list(map(built, stored.to_numpy().ravel())), families)
+        labels, recorded = axes.pop(dim), json.loads(dataset.attrs.get(IGNORED, "{}"))
+        ignored = {axis: sorted(set(labels).intersection(recorded.get(axis, ()))) for axis in axes}
+        return cls(dim, labels, axes, list(map(built, stored.to_numpy().ravel())), ignored, [])
 
     @classmethod
     def _lay_out(cls, dim: str, named: list[tuple[Any, Any]], require: Callable[[Any], Any]) -> "Grid":
@@ -128,13 +110,26 @@ class Grid:
             raise ValueError(f"a study needs at least one {dim}")
         labels = [str(label) for label, _ in named]
         refuse_repeats(dim, labels)
+        entries = [x if isinstance(x, Varied) else Varied(lambda x=x: x, {}) for _, x in named]
         axes: dict[str, list[Any]] = {}
-        for name, values in (axis for _, each in named if isinstance(each, Varied) for axis in each.axes.items()):
+        for name, values in (axis for entry in entries for axis in entry.axes.items()):
             axes[name] = _united_axis(dim, name, axes.get(name, values), values)
         if (size := len(labels) * math.prod(map(len, axes.values()))) > MOST_MEMBERS:
             raise ValueError(f"the grid has {size:,} points for {dim}, above the limit of {MOST_MEMBERS:,}")
-        members = [member for _, each in named for member in _members_over_grid(each, axes, require)]
-        return cls(dim, labels, axes, members, {str(label): Family.of(each) for label, each in named})
+        members = [member for entry in entries for member in _members_over_grid(entry, axes, require)]
+        ignored = {
+            axis: [x for x, entry in zip(labels, entries, strict=True) if axis not in entry.axes] for axis in axes
+        }
+        return cls(dim, labels, axes, members, ignored, entries)
+
+    def member_beyond(self, row: int, point: dict[str, Any], clock: Clock) -> Member | None:
+        """The member that the label in a row would have at another point, or None if its function fails there."""
+        entry = self.entries[row]
+        try:
+            there = Varied(entry.factory, {axis: [point[axis]] for axis in entry.axes})
+            return self._lay_out(self.dim, [(self.labels[row], there)], lambda x: x).with_clock(clock).distinct[0]
+        except Exception:  # a user's function need not take values that it was not given
+            return None
 
     def with_clock(self, clock: Clock) -> "Grid":
         """The grid in the precision of a clock. A fresh MDP is copied, so that it draws its example anew."""
@@ -157,6 +152,10 @@ class Grid:
     def position(self, place: int) -> dict[str, Any]:
         """The index along each dimension of the member at a place."""
         return dict(zip(self.dims, np.unravel_index(place, self.shape), strict=True))
+
+    def point(self, place: int) -> dict[str, Any]:
+        """The value of each parameter at a place."""
+        return {axis: self.axes[axis][index] for axis, index in self.position(place).items() if axis != self.dim}
 
     @functools.cached_property
     def distinct(self) -> list[Member]:
@@ -191,6 +190,11 @@ class Grid:
         return {self.dim: self.labels, **self.axes, f"{self.dim}_config": (self.dims, configs.reshape(self.shape))}
 
 
+def ignored_attribute(ignored: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    listed = {axis: sorted(labels) for axis, labels in ignored.items() if labels}
+    return {IGNORED: json.dumps(listed, sort_keys=True)} if listed else {}
+
+
 def refuse_repeats(kind: str, values: list[Any]) -> None:
     [(value, times)] = collections.Counter(values).most_common(1)
     if times > 1:
@@ -208,8 +212,7 @@ def _united_axis(dim: str, name: str, held: list[Any], values: list[Any]) -> lis
     return union if isinstance(values[0], str) else sorted(union)
 
 
-def _members_over_grid(entry: Any, axes: dict[str, list[Any]], require: Callable[[Any], Any]) -> list[Any]:
-    varied = entry if isinstance(entry, Varied) else Varied(lambda: entry, {})
+def _members_over_grid(varied: Varied, axes: dict[str, list[Any]], require: Callable[[Any], Any]) -> list[Any]:
     built = {
         values: require(varied.factory(**dict(zip(varied.axes, values, strict=True))))
         for values in itertools.product(*varied.axes.values())

@@ -39,7 +39,7 @@ def keep_labels(folder: Path, labels: xr.Dataset) -> Path:
     return file
 
 
-def _stored_labels(folder: Path, but: Path | None) -> Iterator[tuple[Path, xr.Dataset]]:
+def stored_labels(folder: Path, but: Path | None = None) -> Iterator[tuple[Path, xr.Dataset]]:
     for file in sorted(folder.glob(LABELS.format(time="*", digest="*")), reverse=True):
         if file != but and (labels := migrations.read_if_sound(file)) is not None:
             yield file, labels
@@ -47,7 +47,7 @@ def _stored_labels(folder: Path, but: Path | None) -> Iterator[tuple[Path, xr.Da
 
 def remove_from_labels(folder: Path, outdated: list[Outdated], but: Path) -> None:
     """Takes the learners and environments that a call replaces out of the labels of the other calls."""
-    for file, labels in _stored_labels(folder, but) if outdated else ():
+    for file, labels in stored_labels(folder, but) if outdated else ():
         learners, envs = (Grid.of_results(labels, dim, str).member_at for dim in ("learner", "env"))
         cells, removed = json.loads(labels.attrs[CELLS]), outdated_in(labels, outdated)
         for _, places, _ in cells:
@@ -61,7 +61,7 @@ def remove_from_labels(folder: Path, outdated: list[Outdated], but: Path) -> Non
 def derived_tables(folder: Path, but: Path | None = None) -> Iterator[xr.Dataset]:
     """A table for each call that has finished cells in a folder, with the newest call first."""
     headers: dict[Path, Piece | None] = {}
-    return filter(None, (_table_of(labels, folder, headers) for _, labels in _stored_labels(folder, but)))
+    return filter(None, (_table_of(labels, folder, headers) for _, labels in stored_labels(folder, but)))
 
 
 def _table_of(labels: xr.Dataset, path: Path, headers: dict[Path, Piece | None]) -> xr.Dataset | None:

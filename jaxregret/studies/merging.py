@@ -1,7 +1,5 @@
 """Joins saved studies along their seeds, learners, environments and grids."""
 
-import collections
-import itertools
 import json
 import math
 import os
@@ -17,7 +15,6 @@ from jaxregret.studies.configuration import as_json
 from jaxregret.studies.datasets import (
     HAS_RUN,
     OF_STOPPING,
-    families_in,
     has_run,
     json_attribute,
     labels_ignoring,
@@ -28,7 +25,7 @@ from jaxregret.studies.datasets import (
     with_gaps_as_nan,
     with_gaps_as_zeros,
 )
-from jaxregret.studies.grid import FAMILIES, NO_MEMBER, families_attribute
+from jaxregret.studies.grid import IGNORED, NO_MEMBER, ignored_attribute
 from jaxregret.studies.machine import joined_versions
 from jaxregret.studies.migrations import read_study, schedules_in, with_todays_mdps
 from jaxregret.studies.results import Column, with_schedule_coordinate
@@ -129,14 +126,19 @@ def _joined_attributes(datasets: Sequence[xr.Dataset]) -> dict[str, Any]:
     for name in ("traces", "definitions"):
         if union := {slot: digest for each in datasets for slot, digest in json_attribute(each, name).items()}:
             attributes[name] = json.dumps(union, sort_keys=True)
-    families = collections.defaultdict[str, dict](dict)
-    for dim, recorded in (item for each in datasets for item in json_attribute(each, FAMILIES).items()):
-        families[dim] |= recorded
-    # A selection still records the labels that it has left out, so a study that has a label overrules it.
-    for dim, each in itertools.product(families, datasets):
-        families[dim] |= families_in(each, dim)
-    attributes |= families_attribute(families)
+    attributes = {name: value for name, value in attributes.items() if name != IGNORED} | _ignored_in_all(datasets)
     return attributes | warnings_attribute(json_attribute(each, "warnings") for each in datasets)
+
+
+def _ignored_in_all(datasets: Sequence[xr.Dataset]) -> dict[str, str]:
+    """The attribute with the labels that vary a parameter in no study. A study without that parameter varies none."""
+    ignored = {name: set(labels) for each in datasets for name, labels in json_attribute(each, IGNORED).items()}
+    owners = {name: dim for dim in ("learner", "env") for each in datasets for name in each[f"{dim}_config"].dims}
+    for name, dim in ((str(name), dim) for name, dim in owners.items() if name != dim):
+        labels = [(each, {*np.ravel(each[dim]).tolist()}) for each in datasets]
+        varying = {x for each, own in labels if name in each.coords for x in own - {*labels_ignoring(each, name)}}
+        ignored[name] = ignored.get(name, set()).union(*(own for _, own in labels)) - varying
+    return ignored_attribute(ignored)
 
 
 def _over_whole_grid(table: xr.Dataset) -> xr.Dataset:
@@ -145,7 +147,7 @@ def _over_whole_grid(table: xr.Dataset) -> xr.Dataset:
         rows = table["learner_config"].transpose("learner", dim, ...).to_numpy()
         sources = np.tile(np.arange(table.sizes[dim]), (len(rows), 1))
         # One point cannot show that a learner ignores the parameter, so the study must have recorded it.
-        fewest_points = np.where(table["learner"].isin(labels_ignoring(table, "learner", dim)), 1, 2)
+        fewest_points = np.where(table["learner"].isin(labels_ignoring(table, dim)), 1, 2)
         for fewest, source, row in zip(fewest_points, sources, rows.reshape(*sources.shape, -1), strict=True):
             is_held = (row != NO_MEMBER).any(1)
             if is_held.sum() >= fewest and (row[is_held] == row[is_held][0]).all():

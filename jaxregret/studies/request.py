@@ -20,7 +20,7 @@ from jaxregret.studies.cautions import warn
 from jaxregret.studies.configuration import as_json, from_json
 from jaxregret.studies.datasets import has_leapt, require_results, unit_of
 from jaxregret.studies.families import Fresh, Varied
-from jaxregret.studies.grid import Grid, families_attribute, refuse_repeats
+from jaxregret.studies.grid import Grid, ignored_attribute, refuse_repeats
 from jaxregret.studies.machine import joined_versions, memory_limit, precision, versions
 
 Env: TypeAlias = Problem | Fresh | Varied
@@ -148,7 +148,7 @@ class Request:
         attrs = {"horizon": self.horizon, "measures": as_json(self.measures), **joined_versions([versions()])}
         attrs |= {"precision": precision()} | ({"leap": 1} if self.clock.leap else {})
         attrs |= {} if self.clock.unit == "steps" else {"time_unit": self.clock.unit}
-        attrs |= families_attribute({grid.dim: grid.families for grid in (self.learners, self.envs) if grid.axes})
+        attrs |= ignored_attribute(self.learners.ignored | self.envs.ignored)
         return xr.Dataset(coords=coords, attrs=attrs)
 
     def refuse_unless_it_fits(self, seeds: int, numbers: int = 0) -> None:

@@ -23,17 +23,19 @@ import numpy as np
 import xarray as xr
 
 from jaxregret.studies.cautions import warn
-from jaxregret.studies.configuration import as_json, settings_digest
-from jaxregret.studies.datasets import CONFIGURATIONS, cells_in, families_in, json_attribute, unit_of
-from jaxregret.studies.grid import NO_MEMBER, Grid
+from jaxregret.studies.configuration import as_json, as_rounded, settings_digest
+from jaxregret.studies.datasets import CONFIGURATIONS, cells_in, has_leapt, json_attribute, unit_of
+from jaxregret.studies.grid import NO_MEMBER, Grid, Member
 from jaxregret.studies.keys import MAIN_OUTPUT, Cell
 from jaxregret.studies.machine import precision, version_changes, versions
 from jaxregret.studies.migrations import has_bytecode_digest
 from jaxregret.studies.parts import RESULTS, Arrays, Part, is_among, results_at
 from jaxregret.studies.request import Request
 from jaxregret.studies.stores import Folder, Store
+from jaxregret.studies.traces import have_one_trace
 
 REPEATED_SEEDS = 4  # of each cell
+_CODE_CHANGED = "the code of {}, or something that it calls or reads, has changed"
 _USERS_NAME = re.compile(r'"(type|factory)": ?"(function"|[^"]*\.)')  # only a user's classes are stored with a module
 
 
@@ -196,18 +198,10 @@ class Outdated(NamedTuple):
 
 
 def outdated_in(table: xr.Dataset, outdated: list[Outdated]) -> list[Outdated]:
-    """The learners and environments to remove from one table. Another family under the same label stays."""
-    found = []
-    for dim in dict.fromkeys(each.dim for each in outdated):
-        families, members = families_in(table, dim), _labelled_settings(table, dim)
-        for each in (each for each in outdated if each.dim == dim):
-            is_other = each.settings and each.label in families and (each.label, each.settings) not in members
-            found += [] if is_other else [each]
-    return found
-
-
-def _labelled_settings(table: xr.Dataset, dim: str) -> set[tuple[str, str]]:
-    return {(member.label, member.settings) for member in Grid.of_results(table, dim, str).distinct}
+    """The learners and environments to remove from one table. A label stays if it has none of the replaced settings."""
+    grids = (Grid.of_results(table, dim, str) for dim in {each.dim for each in outdated})
+    held = {(member.label, member.settings) for grid in grids for member in grid.distinct}
+    return [each for each in outdated if each.settings is None or (each.label, each.settings) in held]
 
 
 def _refuse_unless(
@@ -222,8 +216,10 @@ def _refuse_unless(
     return outdated
 
 
-def changed_parts(folder: Folder, request: Request, cells: list[Cell], *, overwrite: bool) -> list[Outdated]:
-    """The parts that plainly have other settings or code than the learners and environments of their names."""
+def changed_parts(
+    folder: Folder, request: Request, cells: list[Cell], tables: list[xr.Dataset], *, overwrite: bool
+) -> list[Outdated]:
+    """The parts that plainly have other settings or code than their labels have now. `tables` describe the folder."""
     outdated = []
     for index, grid in enumerate((request.learners, request.envs)):
         wanted, held = {x.settings for x in grid.distinct}, {getattr(x.origin, grid.dim) for x in folder.files}
@@ -238,14 +234,70 @@ def changed_parts(folder: Folder, request: Request, cells: list[Cell], *, overwr
                 if part.origin.precision != precision():
                     hint = f" (its runs are in {part.origin.precision}, and these in {precision()}; leaps need float64)"
                 outdated.append(Outdated(grid.dim, member.label, [part], reason + hint, None, replaced))
+        for table in (x for x in tables if grid.axes and grid.entries and _is_of_same_kind(x, request)):
+            outdated += _changed_beyond_grid(folder, request, cells, grid, Grid.of_results(table, grid.dim, str))
     claimed = _parts_with_matching_keys(folder, cells)
     for cell in cells:
         namesakes = [part for part in folder.parts(cell.origin) if part not in claimed and part.names == cell.names]
         if edited := [part for part in namesakes if _is_edit(part, cell, MAIN_OUTPUT)]:
-            outdated.append(
-                Outdated.of(cell, edited, "the code of {}, or something that it calls or reads, has changed")
-            )
+            outdated.append(Outdated.of(cell, edited, _CODE_CHANGED))
     return _refuse_unless(overwrite, folder, outdated)
+
+
+def _is_of_same_kind(table: xr.Dataset, request: Request) -> bool:
+    is_study = {"learner_config", "env_config"} <= table.coords.keys() and "precision" in table.attrs
+    return is_study and table.attrs["precision"] == precision() and has_leapt(table) == request.clock.leap
+
+
+def _changed_beyond_grid(
+    folder: Folder, request: Request, cells: list[Cell], grid: Grid, stored: Grid
+) -> Iterator[Outdated]:
+    """The labels that would now be something else at the points that a folder has and a request does not ask for.
+
+    Their runs would otherwise pass for points of one grid. The label's function is called at two of those points.
+    """
+    index, wanted = ("learner", "env").index(grid.dim), {member.settings for member in grid.distinct}
+    rows = {label: row for row, label in enumerate(grid.labels)}
+    by_label = collections.defaultdict[str, list[tuple[Member, dict]]](list)
+    for member in (member for member in stored.distinct if member.label in rows):
+        by_label[member.label] += [(member, stored.point(place)) for place in member.places]
+    for label, places in by_label.items():
+        asked = {axis: set(values) for axis, values in (grid.axes | grid.entries[rows[label]].axes).items()}
+        beyond = [
+            (member, point) for member, point in places if any(point[x] not in asked[x] for x in asked.keys() & point)
+        ]
+        for member, point in beyond[:1] + beyond[1:][-1:]:
+            if (now := grid.member_beyond(rows[label], point, request.clock)) is None:
+                continue
+            if not _has_equal_numbers(member.configuration, now.configuration):
+                reason = (
+                    f"the MDP {member.name!r} differs" if index else f"the learner {member.name!r} has other settings"
+                )
+            elif not index and now.is_users and _is_edited_beyond_grid(folder, cells, now):
+                reason = _CODE_CHANGED.format(repr(member.name))
+            else:
+                continue
+            of_label = [part for part in folder.files if f"{part.names[index]}, ".startswith(f"{label}, ")]
+            for settings in {member.settings for member, _ in beyond}:
+                parts = [x for x in of_label if getattr(x.origin, grid.dim) == settings and settings not in wanted]
+                yield Outdated(grid.dim, label, parts, reason, None, settings)
+            break
+
+
+def _has_equal_numbers(stored: str, built: str) -> bool:
+    """A table may give back 1.0 for the point 1, and an older one has an MDP's numbers rounded."""
+    return any(_is_same(stored, x) or json.loads(stored) == json.loads(x) for x in (built, as_rounded(built)))
+
+
+def _is_edited_beyond_grid(folder: Folder, cells: list[Cell], learner: Member) -> bool:
+    """Whether a learner's stored trace differs from that of a cell with the same label, class and shapes."""
+    return any(
+        part.keys[MAIN_OUTPUT].trace != cell.keys[MAIN_OUTPUT].trace and _is_edit(part, cell, MAIN_OUTPUT)
+        for cell in cells
+        if cell.learner.label == learner.label and have_one_trace(cell.learner.value, learner.value)
+        for part in folder.parts(cell.origin._replace(learner=learner.settings))
+        if part.names[0].startswith(f"{learner.label}, ")
+    )
 
 
 def parts_under_other_schedules(folder: Folder, cells: list[Cell], *, overwrite: bool) -> list[Outdated]:
@@ -400,17 +452,6 @@ def differences_in_cells(one: xr.Dataset, other: xr.Dataset) -> list[str]:
         pairs = zip(*(each.to_numpy().ravel() for each in shared), strict=True)
         found += [what] * (not all(NO_MEMBER in pair or _is_same(*pair) for pair in pairs))  # a gap fits anything
     return found + ["your own code"] * _disagree(one, other, "traces")
-
-
-def mixes_families(one: xr.Dataset, other: xr.Dataset) -> bool:
-    """Whether a label stands for different things in two studies, whose grids share no point that would show it."""
-    for dim in ("learner", "env"):
-        ours, theirs = families_in(one, dim), families_in(other, dim)
-        shared = _labelled_settings(one, dim) & _labelled_settings(other, dim)
-        doubtful = {x for x in ours.keys() & theirs if ours[x] != theirs[x] or not ours[x].parameters}
-        if doubtful - {label for label, _ in shared}:
-            return True
-    return False
 
 
 def require_one_version(studies: list[tuple[str, xr.Dataset]]) -> None:

@@ -23,9 +23,10 @@ from jaxregret.studies.cluster import warn_of_idle_gpus
 from jaxregret.studies.configuration import as_json, digest
 from jaxregret.studies.execution import run_tasks
 from jaxregret.studies.keys import Cell, cells_of, code_attributes
-from jaxregret.studies.labels import keep_labels, with_cells
+from jaxregret.studies.labels import keep_labels, stored_labels, with_cells
 from jaxregret.studies.machine import usable_cores
 from jaxregret.studies.migrations import MigratingFolder
+from jaxregret.studies.netcdf import STUDY_FILE
 from jaxregret.studies.programs import Programs, collecting_seldom
 from jaxregret.studies.progress import Progress
 from jaxregret.studies.request import Envs, Learners, Request, Seeds
@@ -199,7 +200,8 @@ def _plan_cells(programs: Programs, store: Store, options: Options) -> tuple[lis
         for labels in migrations.take_in(folder, tables, request, cells, overwrite=options.overwrite):
             keep_labels(folder.path, labels)
         folder.warn_of_trusted_schedule()
-        outdated += reuse.changed_parts(folder, request, cells, overwrite=options.overwrite)
+        described = tables if folder.path / STUDY_FILE in tables else dict(stored_labels(folder.path))
+        outdated += reuse.changed_parts(folder, request, cells, list(described.values()), overwrite=options.overwrite)
     cells = with_schedules(programs, store, cells, is_shown=options.progress)
     if folder and processes.is_first():
         if options.schedule != "auto":

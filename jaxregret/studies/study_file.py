@@ -32,7 +32,7 @@ from jaxregret.studies.netcdf import (
     save,
     sync_folder,
 )
-from jaxregret.studies.reuse import Outdated, covers, mixes_families, outdated_in
+from jaxregret.studies.reuse import Outdated, covers, outdated_in
 
 _EARLIER = "earlier"
 
@@ -100,10 +100,7 @@ def _fewest_tables(tables: list[xr.Dataset]) -> list[xr.Dataset]:
 
 def _joined_if_they_fit(newer: xr.Dataset, older: xr.Dataset) -> xr.Dataset | None:
     with contextlib.suppress(ValueError):
-        if _covers(newer, older, as_labelled=False):
-            return newer
-        older, newer = migrations.with_todays_mdps([older, newer], ["", ""])
-        return None if mixes_families(older, newer) else join([older, newer], ["", ""], is_strict=False)
+        return newer if _covers(newer, older, as_labelled=False) else join([older, newer], ["", ""], is_strict=False)
     return None
 
 

@@ -108,31 +108,68 @@ def test_a_grid_of_one_point_does_not_label_the_learners_that_ignore_it(tmp_path
     xr.testing.assert_identical(rg.load(tmp_path), whole)
 
 
-def narrow(scale):
-    return L.ucb1(scale=scale / 10)
+def test_a_parameter_that_is_renamed_or_was_once_varied_is_not_taken_for_ignored(tmp_path):
+    assert "ucb1, c=0.1" in rg.to_latex(study(rg.vary(L.ucb1, scale=[0.1])).rename(scale="c"))
+    for learners in rg.vary(L.ucb1, scale=[1.0]), L.ucb1(), {"other": rg.vary(L.ucb1, scale=[5.0])}:
+        study(learners, out=tmp_path)
+    assert list(rg.summary(rg.load(tmp_path)).index) == [("mdp", "ucb1", 1), ("mdp", "other", 5)]
 
 
+@pytest.mark.parametrize("is_killed", [False, True])
 @pytest.mark.parametrize(
-    ("first", "second"),
+    "second",
     [
-        (rg.vary(L.ucb1, scale=[0.1]), rg.vary(narrow, scale=[0.3])),
-        (rg.vary(L.ucb1, scale=[0.1], subgaussian=1.0), rg.vary(L.ucb1, scale=[0.3], subgaussian=2.0)),
+        {"mine": rg.vary(lambda scale: L.ucb1(scale=scale**2), scale=[1.0, 2.0])},
+        {"mine": LEARNERS["plain"], "other": rg.vary(L.ucb1, scale=[2.0])},
     ],
 )
 @pytest.mark.slow
-def test_a_label_that_stands_for_another_learner_on_another_grid_gets_another_table(tmp_path, first, second):
-    older, newer = (study({"mine": each}, out=tmp_path) for each in (first, second))
-    with pytest.warns(RuntimeWarning, match="also has runs of mine"):
-        xr.testing.assert_identical(rg.load(tmp_path), newer)
-    xr.testing.assert_identical(rg.load(*tmp_path.glob("earlier/*")), older)
+def test_a_label_that_has_become_another_learner_is_refused_at_other_points_too(tmp_path, second, is_killed):
+    study({"mine": rg.vary(L.ucb1, scale=[0.25, 1.0])}, out=tmp_path)
+    if is_killed:
+        (tmp_path / "study.nc").unlink()
+    with pytest.raises(ValueError, match=r"the learner 'mine, scale=0\.25' has other settings"):
+        study(second, out=tmp_path)
+    replaced = study(second, out=tmp_path, overwrite=True)
+    xr.testing.assert_identical(rg.load(tmp_path), replaced)
 
 
-def test_environments_with_the_default_label_join_only_if_they_are_one_family(tmp_path):
-    for best, last in (0.9, 0.1), (0.9, 0.2), (0.8, 0.3):
-        envs = rg.vary(lambda best, last: rg.envs.bandit([best, 0.6, last]), best=best, last=[last])
+@pytest.mark.slow
+def test_a_grid_grows_by_any_function_that_gives_the_same_learners(tmp_path):
+    only_its_own = {3.0: L.ucb1(scale=3.0)}
+    for factory, scale in (L.ucb1, 1), (lambda scale: L.ucb1(scale=scale), 2.5), (lambda scale: only_its_own[scale], 3):
+        study(rg.vary(factory, scale=[scale]), out=tmp_path)
+    xr.testing.assert_identical(rg.load(tmp_path), study(rg.vary(L.ucb1, scale=[1, 2.5, 3])))
+
+
+@pytest.mark.slow
+@pytest.mark.quick_compiler
+def test_an_edit_of_a_users_learner_is_seen_at_other_points(tmp_path):
+    def grid(period, share):
+        class Mine(L.Learner):
+            share: float
+
+            def act(self, memory, experience, key):
+                return (experience.steps % period < self.share * period).astype(int)
+
+        return rg.vary(lambda share: Mine(share), share=[share])
+
+    for share in (0.2, 0.4):
+        study(grid(5, share), out=tmp_path, schedule="map")
+    with pytest.raises(ValueError, match=r"the code of 'Mine, share=0\.2', or something that it calls"):
+        study(grid(7, 0.6), out=tmp_path, schedule="map")
+
+
+@pytest.mark.slow
+def test_environments_under_the_default_label_join_only_if_one_function_gives_them(tmp_path):
+    def run(best, last):
+        envs = rg.vary(lambda last: rg.envs.bandit([best, 0.6, last]), last=[last])
         rg.study(envs, L.ucb1(), seeds=20, horizon=300, progress=False, out=tmp_path)
-    assert rg.load(*tmp_path.glob("earlier/*"))["last"].values.tolist() == [0.1, 0.2]
-    assert rg.load(tmp_path / "study.nc").sizes["last"] == 1
+
+    run(0.9, 0.1), run(0.9, 0.2)
+    with pytest.raises(ValueError, match=r"the MDP 'mdp, last=0\.1' differs"):
+        run(0.8, 0.3)
+    assert rg.load(tmp_path)["last"].values.tolist() == [0.1, 0.2]
 
 
 @pytest.mark.parametrize("lost", ["study.nc", "cells"])
