@@ -183,3 +183,16 @@ def test_the_pinned_folder_opens_from_its_table_and_from_its_parts(tmp_path, los
     learners = {label: LEARNERS[label] for label in GRIDS}
     expected = rg.study(BANDIT, learners, seeds=2, horizon=300, times=3, schedule="map", progress=False)
     xr.testing.assert_allclose(stored, expected)
+
+
+@pytest.mark.slow
+def test_the_pinned_folder_that_took_in_format_2_opens_from_its_parts(tmp_path):
+    """One call added a grid of one point, and a learner that ignores it, to the pinned folder of format 2."""
+    older = rg.load(Path(__file__).with_name("format-2"))
+    folder = shutil.copytree(Path(__file__).with_name("format-4-from-2"), tmp_path / "out")
+    stored = rg.load(folder)
+    (folder / "study.nc").unlink()
+    with pytest.warns(RuntimeWarning, match="finished cells"):
+        xr.testing.assert_identical(rg.load(folder), stored)
+    np.testing.assert_array_equal(stored["regret"].sel(learner=older["learner"], scale=older["scale"]), older["regret"])
+    assert stored["has_run"].sum("seed").sel(learner="uniform").values.tolist() == [[2, 2, 2]]
