@@ -31,7 +31,8 @@ from jaxregret.studies.stores import Folder
 
 def _study_alone(seeds: int, horizon: float, out: str | None = None) -> tuple[float, ...]:
     """Seconds, bytes of results, peak bytes beyond them, and both mean regrets. It needs a process of its own."""
-    rg.study(river(6), rg.learners.ucrl2(), seeds=1, horizon=1000, progress=False)
+    # The size of a batch depends on the seeds, so one seed would not compile the same programs.
+    rg.study(river(6), rg.learners.ucrl2(), seeds=min(seeds, 2**14), horizon=1000, progress=False)
     began = time.perf_counter()
     dataset = rg.study(river(6), rg.learners.ucrl2(), seeds=seeds, horizon=horizon, out=out, progress=False)
     seconds, peak = time.perf_counter() - began, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

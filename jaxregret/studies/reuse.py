@@ -35,6 +35,7 @@ from jaxregret.studies.stores import Folder, Store
 from jaxregret.studies.traces import have_one_trace
 
 REPEATED_SEEDS = 4  # of each cell
+_SETTINGS_CHANGED = {"learner": "the learner {} has other settings", "env": "the MDP {} differs"}
 _CODE_CHANGED = "the code of {}, or something that it calls or reads, has changed"
 _USERS_NAME = re.compile(r'"(type|factory)": ?"(function"|[^"]*\.)')  # only a user's classes are stored with a module
 
@@ -227,9 +228,7 @@ def changed_parts(
         new = {member.name: member for member in grid.distinct if member.settings not in held}
         for part in folder.files:
             if (member := new.get(part.names[index])) and (replaced := getattr(part.origin, grid.dim)) not in wanted:
-                reason = (
-                    f"the MDP {member.name!r} differs" if index else f"the learner {member.name!r} has other settings"
-                )
+                reason = _SETTINGS_CHANGED[grid.dim].format(repr(member.name))
                 hint = _sampler_hint(part.versions, versions()) * index
                 if part.origin.precision != precision():
                     hint = f" (its runs are in {part.origin.precision}, and these in {precision()}; leaps need float64)"
@@ -254,10 +253,13 @@ def _changed_beyond_grid(
 ) -> Iterator[Outdated]:
     """The labels that would now be something else at the points that a folder has and a request does not ask for.
 
-    Their runs would otherwise pass for points of one grid. The label's function is called at two of those points.
+    Their runs would otherwise pass for points of one grid. For each label that adds something to the stored grid, its
+    function is called at two of those points.
     """
     index, wanted = ("learner", "env").index(grid.dim), {member.settings for member in grid.distinct}
-    rows = {label: row for row, label in enumerate(grid.labels)}
+    held = {(member.name, member.settings) for member in stored.distinct}
+    growing = {member.label for member in grid.distinct if (member.name, member.settings) not in held}
+    rows = {label: row for row, label in enumerate(grid.labels) if label in growing}
     by_label = collections.defaultdict[str, list[tuple[Member, dict]]](list)
     for member in (member for member in stored.distinct if member.label in rows):
         by_label[member.label] += [(member, stored.point(place)) for place in member.places]
@@ -270,9 +272,7 @@ def _changed_beyond_grid(
             if (now := grid.member_beyond(rows[label], point, request.clock)) is None:
                 continue
             if not _has_equal_numbers(member.configuration, now.configuration):
-                reason = (
-                    f"the MDP {member.name!r} differs" if index else f"the learner {member.name!r} has other settings"
-                )
+                reason = _SETTINGS_CHANGED[grid.dim].format(repr(member.name))
             elif not index and now.is_users and _is_edited_beyond_grid(folder, cells, now):
                 reason = _CODE_CHANGED.format(repr(member.name))
             else:
@@ -285,7 +285,7 @@ def _changed_beyond_grid(
 
 
 def _has_equal_numbers(stored: str, built: str) -> bool:
-    """A table may give back 1.0 for the point 1, and an older one has an MDP's numbers rounded."""
+    """Whether two configurations agree, although a table may hold the point 1 as 1.0, or an MDP in float32."""
     return any(_is_same(stored, x) or json.loads(stored) == json.loads(x) for x in (built, as_rounded(built)))
 
 

@@ -2,8 +2,8 @@
 
 study.nc has the last study, and all other runs that fit in one table with it. Runs that do not fit, such as those of
 another horizon, are tables in earlier/. A table that is unchanged since it was written is a cache: the next table is
-joined from it, which is much faster than reading every part. A table that is missing, damaged or edited is derived
-from the parts again.
+joined from it, which is faster than reading the parts of many calls. A table that is missing, damaged or edited is
+derived from the parts again.
 """
 
 import contextlib

@@ -142,6 +142,13 @@ def test_a_grid_grows_by_any_function_that_gives_the_same_learners(tmp_path):
     xr.testing.assert_identical(rg.load(tmp_path), study(rg.vary(L.ucb1, scale=[1, 2.5, 3])))
 
 
+def test_asking_for_fewer_points_builds_no_others(tmp_path):
+    built = []
+    for scales in [0.1, 0.3, 1.0], [0.3]:
+        study(rg.vary(lambda scale: built.append(scale) or L.ucb1(scale=scale), scale=scales), out=tmp_path)
+    assert built == [0.1, 0.3, 1.0, 0.3]
+
+
 @pytest.mark.slow
 @pytest.mark.quick_compiler
 def test_an_edit_of_a_users_learner_is_seen_at_other_points(tmp_path):
