@@ -80,7 +80,7 @@ def at_best(
     best = on_common_seeds(dataset.isel(seed=slice(choosing, None)).isel(places))
     for name in names:
         is_same = (values == values.isel({name: 0}, drop=True)) | ~exists
-        is_recorded = dataset["learner"].isin(labels_ignoring(dataset, name)).variable
+        is_recorded = "learner" in dataset.coords and dataset["learner"].isin(labels_ignoring(dataset, name)).variable
         is_ignored = is_same.all([*names, "seed"]) & ((exists.sum(name) > 1).any(set(names) - {name}) | is_recorded)
         is_number = best[name].dtype.kind in "iuf"
         best.coords[name] = best[name].where(~is_ignored, np.nan if is_number else "").variable

@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 import jaxregret as rg
-from jaxregret.benchmarks.benchmarking import _checked
+from jaxregret.benchmarks.benchmarking import _label_and_grid
 from jaxregret.benchmarks.suites import SCORING_SEEDS, SUITES, TUNING_SEEDS
 from jaxregret.cli.parser import _SUITES
 from jaxregret.studies.configuration import as_json, digest, from_json
@@ -56,7 +56,7 @@ def test_a_change_of_a_suite_needs_a_new_version(name):
 def test_each_built_in_learner_fits_all_problems_of_its_suite(name):
     suite = rg.suite(name)
     for label, learner in suite.learners.items():
-        assert _checked(learner, suite)[0] == f"{label} (yours)"
+        assert _label_and_grid(learner, suite)[0] == f"{label} (yours)"
 
 
 def test_an_unknown_suite_is_named():

@@ -38,7 +38,9 @@ def test_nested_vmaps_are_one_launch():
     assert program.lower(*arguments).as_text().count("custom_call") == 1
 
 
-def test_new_numbers_and_batch_sizes_build_nothing():
+def test_new_numbers_and_batch_sizes_build_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXREGRET_CACHE", str(tmp_path))  # another worker may add to the shared one meanwhile
+
     def outer(scale, xs):
         return jax.vmap(lambda x: as_kernel(lambda x: x * scale + np.arange(3.0), x))(xs)  # it closes over a tracer
 
