@@ -120,7 +120,7 @@ def _label_and_grid(given: Any, suite: Suite) -> tuple[str, Varied]:
     if isinstance(given, Mapping) and len(given) != 1:
         raise ValueError(f"benchmark ranks one learner at a time, got {len(given)}. rg.suite has the problems")
     [(label, entry)] = given.items() if isinstance(given, Mapping) else [(None, given)]
-    grid = entry if isinstance(entry, Varied) else Varied(lambda: entry, {})
+    grid = Varied.of(entry)
     learners = [require_learner(grid.factory(**dict(zip(grid.axes, x, strict=True)))) for x in points_of(grid)]
     for problem in (x.example if isinstance(x, Fresh) else x for x in suite.problems.values()):
         if any(learner._stops_in(as_setting(problem)) for learner in learners):

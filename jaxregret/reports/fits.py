@@ -94,9 +94,8 @@ def fit_against_size(
 ) -> tuple[xr.DataArray, xr.Dataset]:
     """The size of each environment, and the fits of a study's values at one time."""
     along = values[one_of("dimension", across, case_dims(dataset))]
-    sizes = (_measured_sizes(dataset, size) if isinstance(size, str) else _given_sizes(size, along)).broadcast_like(
-        along
-    )
+    sizes = _measured_sizes(dataset, size) if isinstance(size, str) else _given_sizes(size, along)
+    sizes = sizes.broadcast_like(along)
     if (is_flat := sizes.max(across) < sizes.min(across) * (1 + 1e-4)).any():
         raise ValueError(
             f"a fit needs environments of at least 2 sizes, but all have {sizes.where(is_flat).min().item():g} along "

@@ -19,6 +19,11 @@ class Varied:
     factory: Callable[..., Any]
     axes: dict[str, list[Any]]
 
+    @classmethod
+    def of(cls, entry: Any) -> "Varied":
+        """A grid as it is, or a single learner or environment as a grid with no axes."""
+        return entry if isinstance(entry, cls) else cls(lambda: entry, {})
+
 
 def vary(factory: Callable[..., Any], /, **arguments: Any) -> Varied:
     """A grid of learners or of environments, for `study`. Each argument given as a list becomes a dimension.

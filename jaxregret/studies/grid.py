@@ -110,7 +110,7 @@ class Grid:
             raise ValueError(f"a study needs at least one {dim}")
         labels = [str(label) for label, _ in named]
         refuse_repeats(dim, labels)
-        entries = [x if isinstance(x, Varied) else Varied(lambda x=x: x, {}) for _, x in named]
+        entries = [Varied.of(entry) for _, entry in named]
         axes: dict[str, list[Any]] = {}
         for name, values in (axis for entry in entries for axis in entry.axes.items()):
             axes[name] = _united_axis(dim, name, axes.get(name, values), values)

@@ -32,7 +32,7 @@ from jaxregret.studies.traces import Signature
 MAIN_OUTPUT = ""  # the name of what every run gives: regret, epochs, visits and status. Each measure is another output.
 # This prefix marks a trace that does not show all that is computed. The text after it tells apart runs that may differ.
 INCOMPLETE = "incomplete "
-CELLS = "cells"
+CELLS = "cells"  # the attribute of a folder's labels that has a `StoredCell` for each cell
 
 
 class Key(NamedTuple):

@@ -102,7 +102,8 @@ def read_study(path: Any, *, labels_only: bool = False) -> xr.Dataset:
     if not any(f'"{name}"' in text for text in texts for name in names):
         return dataset
     migrated = _rewrite_coordinate(dataset, "learner_config", lambda text: as_json(json.loads(text, object_hook=today)))
-    if dataset.encoding["digest"] == content_digest(dataset):  # or the migration would pass for a user's edit
+    # The digest follows the migration, which would otherwise pass for a user's edit.
+    if (held := dataset.encoding["digest"]) and held == content_digest(dataset):
         migrated.encoding = dataset.encoding | {"digest": content_digest(migrated)}
     return migrated
 
@@ -224,7 +225,7 @@ def take_in(
     for file, labels in tables.items():
         if (has_labels and not any(_lacking_runs(labels, folder))) or (table := read_if_sound(file)) is None:
             continue
-        if table.encoding["digest"] not in (None, content_digest(table)):
+        if table.encoding["digest"] and is_edited(table, folder):
             warn(f"{file} was edited or saved by you, so no run is taken from it. Any that cells/ lacks are computed.")
             continue
         for piece in _parts_in_table(table, list(_lacking_runs(table, folder)), cells):

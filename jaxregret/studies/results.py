@@ -66,7 +66,8 @@ class Results:
         grids = request.learners, request.envs
         sizes = {dim: size for grid in grids for dim, size in zip(grid.dims, grid.shape, strict=True)}
         self.sizes = {"learner": 0, "env": 0} | sizes | {"seed": len(request.seeds)}
-        self.is_done = {(x, name): np.resize(x.schedules == "", len(request.seeds)) for x in cells for name in x.keys}
+        # A seed without a schedule is not part of its cell, so nothing is left to do for it.
+        self.is_done = {(x, name): np.full(len(request.seeds), x.schedules == "") for x in cells for name in x.keys}
         self.schedules = Column(self.sizes, np.zeros((), np.int8), 0)
         self.columns: dict[str, tuple[str, Column]] = {}  # each with the output that it belongs to
         self.warnings: dict[str, list[str]] = {}

@@ -32,7 +32,7 @@ from jaxregret.studies.migrations import has_bytecode_digest
 from jaxregret.studies.parts import RESULTS, Arrays, Part, is_among, results_at
 from jaxregret.studies.request import Request
 from jaxregret.studies.stores import Folder, Store
-from jaxregret.studies.traces import have_one_trace
+from jaxregret.studies.traces import Signature
 
 REPEATED_SEEDS = 4  # of each cell
 _SETTINGS_CHANGED = {"learner": "the learner {} has other settings", "env": "the MDP {} differs"}
@@ -244,7 +244,7 @@ def changed_parts(
 
 
 def _is_of_same_kind(table: xr.Dataset, request: Request) -> bool:
-    is_study = {"learner_config", "env_config"} <= table.coords.keys() and "precision" in table.attrs
+    is_study = set(CONFIGURATIONS) <= table.coords.keys() and "precision" in table.attrs
     return is_study and table.attrs["precision"] == precision() and has_leapt(table) == request.clock.leap
 
 
@@ -268,20 +268,24 @@ def _changed_beyond_grid(
         beyond = [
             (member, point) for member, point in places if any(point[x] not in asked[x] for x in asked.keys() & point)
         ]
-        for member, point in beyond[:1] + beyond[1:][-1:]:
-            if (now := grid.member_beyond(rows[label], point, request.clock)) is None:
-                continue
-            if not _has_equal_numbers(member.configuration, now.configuration):
-                reason = _SETTINGS_CHANGED[grid.dim].format(repr(member.name))
-            elif not index and now.is_users and _is_edited_beyond_grid(folder, cells, now):
-                reason = _CODE_CHANGED.format(repr(member.name))
-            else:
-                continue
-            of_label = [part for part in folder.files if f"{part.names[index]}, ".startswith(f"{label}, ")]
-            for settings in {member.settings for member, _ in beyond}:
-                parts = [x for x in of_label if getattr(x.origin, grid.dim) == settings and settings not in wanted]
-                yield Outdated(grid.dim, label, parts, reason, None, settings)
-            break
+        built = (
+            (old, grid.member_beyond(rows[label], point, request.clock)) for old, point in beyond[:1] + beyond[1:][-1:]
+        )
+        reasons = (_change_in_words(folder, request, cells, grid.dim, old, new) for old, new in built if new)
+        if reason := next(filter(None, reasons), None):
+            parts: dict[str, list[Part]] = {member.settings: [] for member, _ in beyond}
+            for part in (part for part in folder.files if f"{part.names[index]}, ".startswith(f"{label}, ")):
+                if (settings := getattr(part.origin, grid.dim)) in parts and settings not in wanted:
+                    parts[settings].append(part)
+            yield from (Outdated(grid.dim, label, own, reason, None, settings) for settings, own in parts.items())
+
+
+def _change_in_words(folder: Folder, request: Request, cells: list[Cell], dim: str, old: Member, new: Member) -> str:
+    """How a stored member differs from what its label now gives at the same point, or nothing if they agree."""
+    if not _has_equal_numbers(old.configuration, new.configuration):
+        return _SETTINGS_CHANGED[dim].format(repr(old.name))
+    is_edited = dim == "learner" and new.is_users and _is_edited_beyond_grid(folder, request, cells, new)
+    return _CODE_CHANGED.format(repr(old.name)) if is_edited else ""
 
 
 def _has_equal_numbers(stored: str, built: str) -> bool:
@@ -289,12 +293,16 @@ def _has_equal_numbers(stored: str, built: str) -> bool:
     return any(_is_same(stored, x) or json.loads(stored) == json.loads(x) for x in (built, as_rounded(built)))
 
 
-def _is_edited_beyond_grid(folder: Folder, cells: list[Cell], learner: Member) -> bool:
+def _is_edited_beyond_grid(folder: Folder, request: Request, cells: list[Cell], learner: Member) -> bool:
     """Whether a learner's stored trace differs from that of a cell with the same label, class and shapes."""
+
+    def signature(cell: Cell, member: Member) -> Signature:
+        return Signature.of(cell.env.value, member.value, request.clock, None)
+
     return any(
         part.keys[MAIN_OUTPUT].trace != cell.keys[MAIN_OUTPUT].trace and _is_edit(part, cell, MAIN_OUTPUT)
         for cell in cells
-        if cell.learner.label == learner.label and have_one_trace(cell.learner.value, learner.value)
+        if cell.learner.label == learner.label and signature(cell, cell.learner) == signature(cell, learner)
         for part in folder.parts(cell.origin._replace(learner=learner.settings))
         if part.names[0].startswith(f"{learner.label}, ")
     )

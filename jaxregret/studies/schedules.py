@@ -42,26 +42,26 @@ def with_schedules(programs: Programs, store: Store, cells: list[Cell], *, is_sh
     return [dataclasses.replace(x, schedules=np.array(names)) for x, (names, _) in zip(cells, chosen, strict=True)]
 
 
-def _recorded_schedules(request: Request) -> np.ndarray | None:
-    """[learners, environments, seeds or 1] the schedules in the results that a request runs again, if it does."""
+def _recorded_schedules(request: Request) -> tuple[np.ndarray, np.ndarray] | None:
+    """The seeds and the [learners, environments, seeds or 1] schedules of the results that a request runs again."""
     if (results := request.repeated) is None:
         return None
     learners, envs = request.learners, request.envs
     sizes = dict(zip(learners.dims + envs.dims, learners.shape + envs.shape, strict=True))
     is_by_seed = (name := schedule_coordinate(results)) and "seed" in results[name].dims
     schedules = schedules_in(results, sizes | {"seed": results.sizes["seed"] if is_by_seed else 1})
-    return schedules.to_numpy().reshape(len(learners.members), len(envs.members), -1)
+    return np.ravel(results["seed"]), schedules.to_numpy().reshape(len(learners.members), len(envs.members), -1)
 
 
-def _choice(programs: Programs, cell: Cell, stored: list[Part], recorded: np.ndarray | None) -> tuple[list[str], str]:
+def _choice(programs: Programs, cell: Cell, stored: list[Part], recorded: tuple | None) -> tuple[list[str], str]:
     """A schedule for each seed, or one for all; and what decided for new seeds: "store", "results" or "rule"."""
     request, asked, source = programs.request, programs.asked, "store"
     seeds_under = collections.defaultdict[str, set[int]](set)
     for part in (part for part in stored if asked in ("auto", part.schedule)):
         seeds_under[part.schedule].update(part.seeds.tolist())
-    if asked == "auto" and not seeds_under and request.repeated is not None and recorded is not None:
-        seeds, source = np.ravel(request.repeated["seed"]), "results"
-        for name in set(own := recorded[cell.places[0]]):
+    if asked == "auto" and not seeds_under and recorded:
+        (seeds, names), source = recorded, "results"
+        for name in set(own := names[cell.places[0]]):
             seeds_under[str(name)].update(seeds[np.broadcast_to(own == name, seeds.shape)].tolist())
     by_size = sorted(seeds_under, key=lambda name: (-len(seeds_under[name]), name))
     # An accelerator does not follow "map". It would take a thousand times as long, and still round unlike a CPU.

@@ -86,22 +86,17 @@ def _derived_tables(folder: Path, but: Path | None = None) -> Iterator[xr.Datase
 
 
 def _fewest_tables(tables: list[xr.Dataset]) -> list[xr.Dataset]:
-    """Join as many tables as fit together. They are given with the newest first, and the first result includes it."""
+    """Join each table to the first newer one that it fits with. The newest comes first, also in the result."""
     kept: list[xr.Dataset] = []
     for table in tables:
         for index, whole in enumerate(kept):
-            if (joined := _joined_if_they_fit(whole, table)) is not None:
-                kept[index] = joined
+            with contextlib.suppress(ValueError):  # they do not fit together
+                if not _covers(whole, table, as_labelled=False):
+                    kept[index] = join([table, whole], ["", ""], is_strict=False)
                 break
         else:
             kept.append(table)
     return kept
-
-
-def _joined_if_they_fit(newer: xr.Dataset, older: xr.Dataset) -> xr.Dataset | None:
-    with contextlib.suppress(ValueError):
-        return newer if _covers(newer, older, as_labelled=False) else join([older, newer], ["", ""], is_strict=False)
-    return None
 
 
 def update_tables(
@@ -153,7 +148,7 @@ def _new_tables(
 
 
 def _covers(whole: xr.Dataset, other: xr.Dataset, *, as_labelled: bool) -> bool:
-    with contextlib.suppress(ValueError):  # it is raised if their MDPs differ, which `covers` finds too
+    with contextlib.suppress(ValueError):  # an older MDP whose regret has changed then keeps its older name
         whole, other = migrations.with_todays_mdps([whole, other], ["", ""])
     return covers(whole, other, as_labelled=as_labelled)
 

@@ -74,12 +74,6 @@ class Signature:
         return drawing, _run.trace(job, _KEY), job
 
 
-def have_one_trace(one: Learner, other: Learner) -> bool:
-    """Whether two learners differ only in numbers that JAX traces."""
-    (ours, structure), (theirs, its_structure) = jax.tree.flatten(one), jax.tree.flatten(other)
-    return structure == its_structure and list(map(_shape, ours)) == list(map(_shape, theirs))  # type: ignore[operator]
-
-
 def _shape(leaf: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf))
 
